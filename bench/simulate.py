@@ -93,11 +93,12 @@ def signed_size(routes: list[Route]) -> int:
 def rebuild_ms(node: Node) -> list[float]:
     """CPU for a new table and a signed catalogue for every peer: at the start, and with the signatures remembered."""
     key, times = Identity(sha256(node.name.encode()).digest()), []
+    written = dict.fromkeys(node.peers, ())
     for _ in range(3):
         began = time.process_time()
         node.rebuild()
         for peer in node.peers:
-            write_catalogue(node.table, key, peer, identity(peer), 0)
+            written[peer] = write_catalogue(node.table, key, peer, identity(peer), 0, written[peer]).routes
         times.append((time.process_time() - began) * 1000)
     return [times[0], min(times)]
 

@@ -7,11 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import aiosqlite
-
 from meshgate.audit import store
 from meshgate.audit.store import Event
-from meshgate.config.database import PATIENCE, connect
 from meshgate.config.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -82,14 +79,6 @@ class Recorder:
         trim = now - self._trimmed >= TRIM
         if not events and not trim:
             return
-        file = store.file_in(settings.folder)
-        await asyncio.to_thread(lambda: connect(file, store.MIGRATIONS).close())
-        # Opened for each batch: a connection that is kept would go on writing to a log that was moved or deleted.
-        async with aiosqlite.connect(file, timeout=PATIENCE) as database:
-            await database.executemany(store.INSERT, map(store.row_of, events))
-            if trim:
-                limits = {"before": time.time() - settings.audit.days * 86_400, "rows": settings.audit.rows}
-                lanes = (store.KNOWN, store.STRANGERS, store.KEYS)
-                await database.executemany(store.TRIM, [limits | {"lane": lane} for lane in lanes])
-                self._trimmed = now
-            await database.commit()
+        await asyncio.to_thread(store.append, settings.folder, events, settings.audit if trim else None)
+        if trim:
+            self._trimmed = now

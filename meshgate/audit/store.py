@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from meshgate.config.database import connect
+from meshgate.config.database import connect, transaction
+from meshgate.config.settings import Audit
 from meshgate.config.state import state_folder
 from meshgate.policy.rules import PUBLIC
 
@@ -36,8 +37,8 @@ MIGRATIONS = [
         "CREATE INDEX events_by_time ON events (time)",
     ]
 ]
-INSERT = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
-TRIM = """DELETE FROM events WHERE lane = :lane AND time <= max(:before, coalesce(
+_INSERT = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, CAST(? AS TEXT))"
+_TRIM = """DELETE FROM events WHERE lane = :lane AND time <= max(:before, coalesce(
     (SELECT time FROM events WHERE lane = :lane ORDER BY time DESC LIMIT 1 OFFSET :rows), 0))"""
 
 Notes = Sequence[tuple[str, Sequence[str]]]  # each kb_id with its paths
@@ -57,7 +58,7 @@ class Event(Struct, gc=False):
     notes: Notes = ()  # disclosed or changed
 
 
-def row_of(event: Event) -> tuple[object, ...]:
+def _row_of(event: Event) -> tuple[object, ...]:
     stranger = event.kind == "refusal" or event.principal == PUBLIC
     lane = KEYS if event.kind in ("key", "gap") else STRANGERS if stranger else KNOWN
     fields = [_storable(one) if isinstance(one, str) else one for one in msgspec.structs.astuple(event)[:-1]]
@@ -77,11 +78,20 @@ def file_in(folder: Path) -> Path:
     return state_folder(folder) / "audit.sqlite"
 
 
+def append(folder: Path, events: Iterable[Event], keep: Audit | None = None) -> None:
+    """All of them or none. With `keep`, older events past its limits go."""
+    # Opened each time: a connection that is kept would go on writing to a log that was moved or deleted.
+    with closing(connect(file_in(folder), MIGRATIONS)) as database, transaction(database):
+        database.executemany(_INSERT, map(_row_of, events))
+        if keep:
+            limits = {"before": time.time() - keep.days * 86_400, "rows": keep.rows}
+            database.executemany(_TRIM, [limits | {"lane": lane} for lane in (KNOWN, STRANGERS, KEYS)])
+
+
 def key_event(folder: Path, action: str, subject: str, detail: str = "") -> None:
     """Waits for the disk. A log that cannot be written must not undo a revocation, so that is only reported."""
     try:
-        with closing(connect(file_in(folder), MIGRATIONS)) as database:
-            database.execute(INSERT, row_of(Event(time.time(), "key", subject, action, detail=detail)))
+        append(folder, [Event(time.time(), "key", subject, action, detail=detail)])
     except (OSError, sqlite3.Error) as error:
         log.error("`%s` of %s could not be written to the audit log: %s", action, subject, error)
 

@@ -12,6 +12,7 @@ from meshgate.cli.failures import BadCall, Failed
 from meshgate.cli.history import opened, say_diff
 from meshgate.cli.shelves import listed
 from meshgate.cli.terminal import complain, counted, log_to_stderr, one_line, say, say_json, say_table
+from meshgate.config.database import transaction
 from meshgate.config.load import load
 from meshgate.config.models import FleetEntry
 from meshgate.config.settings import Folder, Settings
@@ -19,7 +20,7 @@ from meshgate.hub.automation import jobs
 from meshgate.hub.automation.fleet.roles import FOLDER, Broken, Role, name_of, read_roles
 from meshgate.hub.automation.fleet.roster import order_for
 from meshgate.hub.history import review
-from meshgate.hub.history.versions import transaction, versions_of
+from meshgate.hub.history.versions import versions_of
 from meshgate.hub.index.files import path_of, read_file
 
 

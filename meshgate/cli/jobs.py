@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 from meshgate.cli.failures import Failed
 from meshgate.cli.places import require_node
 from meshgate.cli.terminal import counted, one_line, say, say_json
+from meshgate.config.database import transaction
 from meshgate.hub.automation import jobs
 from meshgate.hub.automation.overview import overview
-from meshgate.hub.history.versions import open_history, transaction
+from meshgate.hub.history.versions import open_history
 
 PATHS_SHOWN = 3
 

@@ -1,12 +1,15 @@
 """The SQLite files of the state folder. Each carries a format version, and is migrated when it is opened."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from meshgate.config.state import newer_format
 
 PATIENCE = 30  # seconds to wait for another process's write
+# The system caches the file as well. SQLite's own 2 MB would stay with each thread that ever read that much.
+CACHE_KIB = 128
 
 Migrations = Sequence[Sequence[str]]  # the statements that lead to version 1, then to version 2, and so on
 
@@ -15,12 +18,20 @@ def connect(file: Path, migrations: Migrations) -> sqlite3.Connection:
     """A connection in autocommit mode, for use by one thread at a time. Raises OSError for a newer format."""
     database = sqlite3.connect(file, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
     try:
+        database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         if _version(database) != len(migrations):
             _migrate(database, file, migrations)
     except BaseException:
         database.close()
         raise
     return database
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        yield
 
 
 def _migrate(database: sqlite3.Connection, file: Path, migrations: Migrations) -> None:

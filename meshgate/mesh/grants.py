@@ -1,37 +1,49 @@
 """The origin and each relay sign whom they offer a route to, so that no peer can announce one it was not given."""
 
 import hmac
+from collections.abc import Callable
 from itertools import pairwise
 
 from msgspec.json import encode
 from msgspec.structs import replace
 
 from meshgate.config.settings import Key
-from meshgate.mesh.identity import Identity, is_signed_by
+from meshgate.mesh.identity import is_signed_by
 from meshgate.mesh.routes import Fingerprint, Grant, Route
 
 # Grants are renewed each period and last for two, so a relay that was cut off cannot offer the route for long.
 PERIOD = 3600
+
+Seal = tuple[str, bytes, bytes]  # who signed, the signature, and the claim that it covers
 
 
 def expiry(now: float) -> int:
     return (int(now) // PERIOD + 2) * PERIOD
 
 
-def signed(route: Route, identity: Identity, taker: str, until: int) -> Route:
-    grant = Grant(route.onward, until, identity.sign(_claim(route, (*route.nodes, taker), route.onward, until)))
+def signed(route: Route, sign: Callable[[bytes], bytes], taker: str, until: int) -> Route:
+    grant = Grant(route.onward, until, sign(_claim(route, (*route.nodes, taker), route.onward, until)))
     return replace(route, grants=(*route.grants, grant))
 
 
-def is_given(route: Route, giver: str, taker: str) -> bool:
-    """Whether an unbroken chain of grants leads from the origin, through `giver`, to `taker`."""
+def is_given(route: Route, giver: str, taker: str, sound: set[Seal]) -> bool:
+    """Whether an unbroken chain of grants leads from the origin, through `giver`, to `taker`.
+
+    The seals in `sound` are not checked again, and those that pass are added to it.
+    """
     way = (*route.nodes, taker)
     if not len(route.grants) == len(route.nodes) == route.hops + 1 or way[-2] != giver or len(set(way)) < len(way):
         return False
-    return _only_narrows(route) and all(
-        is_signed_by(way[hop], grant.signature, _claim(route, way[: hop + 2], grant.onward, grant.until))
-        for hop, grant in enumerate(route.grants)
-    )
+    chain = {seal(route, hop, taker) for hop in range(len(route.grants))}
+    if given := _only_narrows(route) and all(is_signed_by(*one) for one in chain - sound):
+        sound |= chain
+    return given
+
+
+def seal(route: Route, hop: int, taker: str) -> Seal:
+    """Of the grant that the node at this hop made."""
+    way, grant = (*route.nodes, taker)[: hop + 2], route.grants[hop]
+    return way[hop], grant.signature, _claim(route, way, grant.onward, grant.until)
 
 
 def lapsed(route: Route, now: float) -> bool:

@@ -3,7 +3,6 @@
 import base64
 import hmac
 import os
-from functools import lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
@@ -11,16 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from meshgate.config.state import write_private
 
-# Catalogues repeat almost all of their signatures from one change to the next.
-_REMEMBERED = 50_000
-
 
 class Identity:
     def __init__(self, seed: bytes) -> None:
         key = Ed25519PrivateKey.from_private_bytes(seed)
         self.id = b64(key.public_key().public_bytes_raw())
         self.salt = hmac.digest(seed, b"fingerprints", "sha256")
-        self.sign = lru_cache(_REMEMBERED)(key.sign)
+        self.sign = key.sign
 
     @classmethod
     def load(cls, state: Path) -> "Identity":
@@ -40,7 +36,6 @@ class Identity:
             raise OSError(f"{file} is damaged; restore it from a backup, or delete it to become a new node") from None
 
 
-@lru_cache(_REMEMBERED)
 def is_signed_by(identity: str, signature: bytes, message: bytes) -> bool:
     try:
         public = base64.urlsafe_b64decode(identity + "=")

@@ -193,7 +193,8 @@ class Router:
         try:
             catalogue, key = await self._ask(peer, CATALOGUE, call, Catalogue)
             if not (learnt and catalogue.etag == learnt.etag):
-                neighbour.learnt = await asyncio.to_thread(check_catalogue, catalogue, key, self._identity.id)
+                before = learnt.offers if learnt else ()
+                neighbour.learnt = await asyncio.to_thread(check_catalogue, catalogue, key, self._identity.id, before)
                 if neighbour.learnt.fault:
                     log.warning("peer %s: %s", peer.name, Failure(neighbour.learnt.fault))
         except Failure as failure:
@@ -220,7 +221,10 @@ class Router:
         table, until, last = self.table, grants.expiry(time.time()), neighbour.written
         if last and last[0] is table and last[1:3] == (taker, until):
             return last[3]
-        catalogue = await asyncio.to_thread(write_catalogue, table, self._identity, neighbour.peer.name, taker, until)
+        before = last[3].routes if last and last[1] == taker else None
+        catalogue = await asyncio.to_thread(
+            write_catalogue, table, self._identity, neighbour.peer.name, taker, until, before or ()
+        )
         neighbour.written = (table, taker, until, catalogue)
         return catalogue
 

@@ -160,7 +160,9 @@ class Table:
             unknown |= {
                 peer: cause for peer, cause in self.unknown.items() if policy.may_reach_through(principal, peer)
             }
-        return Outlook(reaches, unknown, partial(self._passing, policy, principal, relayed), omitted)
+        # Of a copy, which holds no outlooks: in a cycle, every outdated table would wait for the garbage collector.
+        passing = partial(replace(self)._passing, policy, principal, relayed)
+        return Outlook(reaches, unknown, passing, omitted)
 
     def _omitted(self, policy: Policy, principal: str, relayed: bool, peer: str) -> Iterator[Omission]:
         for one in self.omitted[peer]:

@@ -13,7 +13,8 @@ from meshgate.ranking.stop_words import STOP_WORDS
 
 MAX_TERM_LENGTH = 64
 PASSAGE_LENGTH = 200
-_REMEMBERED = 50_000  # words, in each cache
+WORDS_HELD = 50_000  # in a cache for notes' words, which thousands of notes share
+WORDS_ASKED = 5_000  # in a cache that any caller's queries fill
 
 # Stop words are terms too, for the query that has nothing else. The sign keeps `will` apart from the stem of `willing`.
 _STOP = "~"
@@ -97,25 +98,25 @@ def word_terms(word: str, asked: bool = False) -> tuple[str, ...]:
 
 
 class _Memo(dict[str, T]):
-    def __init__(self, analyse: Callable[[str], T]) -> None:
-        self._analyse = analyse
+    def __init__(self, analyse: Callable[[str], T], size: int) -> None:
+        self._analyse, self._size = analyse, size
 
     def __missing__(self, word: str) -> T:
         result = self._analyse(word)
         if len(word) <= 32:  # longer ones seldom come twice
-            if len(self) >= _REMEMBERED:
+            if len(self) >= self._size:
                 self.clear()
             self[word] = result
         return result
 
 
-def remembering(analyse: Callable[[str], T]) -> Callable[[str], T]:
+def remembering(analyse: Callable[[str], T], size: int) -> Callable[[str], T]:
     """A bounded cache for a function of one word. A hit is a bare dict lookup, which `lru_cache` cannot match."""
-    return _Memo(analyse).__getitem__
+    return _Memo(analyse, size).__getitem__
 
 
-_held = remembering(word_terms)
-_asked = remembering(lambda word: word_terms(word, asked=True))
+_held = remembering(word_terms, WORDS_HELD)
+_asked = remembering(lambda word: word_terms(word, asked=True), WORDS_ASKED)
 
 
 def _fold(word: str) -> str:

@@ -13,13 +13,14 @@ from filelock import FileLock, Timeout
 
 from meshgate.bases.failure import Failure
 from meshgate.bases.folder import FolderBase
+from meshgate.config.database import transaction
 from meshgate.config.settings import Folder, Settings
 from meshgate.config.state import state_folder
 from meshgate.config.urls import note_url
 from meshgate.gateway.node import Node
 from meshgate.hub.automation import jobs
 from meshgate.hub.automation.store import Store
-from meshgate.hub.history.versions import open_history, transaction
+from meshgate.hub.history.versions import open_history
 from meshgate.hub.telegram.planning import Look
 from meshgate.hub.telegram.posts import open_posts
 from meshgate.hub.telegram.sending import LONGEST_DELAY, send

@@ -112,14 +112,14 @@ def frame(data):
     assert link.unpack(msgspec.msgpack.encode(one)) == one
 
 
-GIVEN = grants.signed(own_route("eng", "carol", CAROL.id, 3), CAROL, BOB.id, NOW)
-ROUTE = grants.signed(replace(GIVEN, kb_id="carol/eng", nodes=(CAROL.id, BOB.id)), BOB, ALICE.id, NOW)
+GIVEN = grants.signed(own_route("eng", "carol", CAROL.id, 3), CAROL.sign, BOB.id, NOW)
+ROUTE = grants.signed(replace(GIVEN, kb_id="carol/eng", nodes=(CAROL.id, BOB.id)), BOB.sign, ALICE.id, NOW)
 
 
 @target(reply(messages.Catalogue("etag", BOB.id, BOB.sign(grants.proof_of_identity(KEY, ALICE.id)), [ROUTE])))
 def catalogue(data):
     with suppress(Failure):
-        for route in check_catalogue(calls._unwrap(data, messages.Catalogue), KEY, ALICE.id).offers:
+        for route in check_catalogue(calls._unwrap(data, messages.Catalogue), KEY, ALICE.id, [ROUTE]).offers:
             assert (route.kb_id, route.nodes, route.grants) == (ROUTE.kb_id, ROUTE.nodes, ROUTE.grants)
 
 

@@ -1,6 +1,7 @@
 """The real tables, offers and planner against the reference that follows every permitted loop-free path."""
 
 import random
+import weakref
 from collections import Counter
 from itertools import combinations, permutations
 
@@ -186,3 +187,12 @@ def test_an_omission_does_not_circle_once_its_cause_is_gone(monkeypatch):
     model.nodes["d"].bases = ["t"]
     model.settle(["d"])
     assert not any(model.search(name, "public").partial for name in world)
+
+
+def test_an_outdated_table_is_freed_without_the_garbage_collector():
+    model = settled(open_world(["ab", "bc"]))
+    assert model.search("a", "agent:x").calls == 2
+    node = model.nodes["b"]
+    held = weakref.ref(node.table), weakref.ref(node.table.outlook("peer:a"))
+    node.table = None
+    assert [one() for one in held] == [None, None]

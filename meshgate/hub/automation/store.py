@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from meshgate.hub.history.versions import open_history, transaction
+from meshgate.config.database import transaction
+from meshgate.hub.history.versions import open_history
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from meshgate.config.database import connect
+from meshgate.config.database import connect, transaction
 from meshgate.config.state import state_folder
-from meshgate.hub.history.versions import transaction, versions_after
+from meshgate.hub.history.versions import versions_after
 
 MIGRATIONS = [
     [

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from meshgate.config.database import PATIENCE
+from meshgate.config.database import PATIENCE, transaction
 from meshgate.config.state import INDEX, state_folder
 from meshgate.hub.history.disk import BadPath, Disk, etag_of, note_path
-from meshgate.hub.history.versions import BY_HAND, FOUND, Version, open_history, transaction
+from meshgate.hub.history.versions import BY_HAND, FOUND, Version, open_history
 from meshgate.hub.index.files import UNSETTLED, Listing, Stamp, path_of, read_file, within
 from meshgate.hub.index.mounts import check_mounted
 from meshgate.hub.notes import MAX_NOTE_BYTES

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -72,13 +71,6 @@ def open_history(node_folder: Path) -> sqlite3.Connection:
     database = connect(state_folder(node_folder) / "history.sqlite", MIGRATIONS)
     database.execute("PRAGMA synchronous = FULL")
     return database
-
-
-@contextmanager
-def transaction(database: sqlite3.Connection) -> Iterator[None]:
-    with database:
-        database.execute("BEGIN IMMEDIATE")
-        yield
 
 
 def versions_of(database: sqlite3.Connection, base: str, path: str) -> Iterator[Version]:

@@ -18,7 +18,7 @@ from meshgate.hub.notebooks.linking import names_in
 from meshgate.hub.notebooks.secrets import secrets_in
 from meshgate.hub.notes import Note
 from meshgate.policy.facts import Facts
-from meshgate.ranking.analysis import passages, remembering, word_terms
+from meshgate.ranking.analysis import WORDS_ASKED, WORDS_HELD, passages, remembering, word_terms
 from meshgate.ranking.findings import TITLE_WEIGHT, Hit
 
 # What one occurrence counts for, where one in the body counts for 1. The file's name and aliases count as the title.
@@ -81,10 +81,12 @@ def _hash(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest())
 
 
-@remembering
-def key_of(term: str) -> int:
+def _key_of(term: str) -> int:
     """A term's hash, which stands for it, so that there is no vocabulary to keep. Its low half is never zero."""
     return _hash(term) | 1
+
+
+key_of = remembering(_key_of, WORDS_ASKED)
 
 
 def name_key(name: str) -> int:
@@ -150,9 +152,7 @@ def _pack(value: Struct) -> bytes:
     return bytes(memoryview(msgpack.encode(value)))  # the copy sheds the room that the encoder left to grow in
 
 
-@remembering
-def _word_keys(word: str) -> tuple[int, ...]:
-    return tuple(map(key_of, word_terms(word)))
+_word_keys = remembering(lambda word: tuple(map(_key_of, word_terms(word))), WORDS_HELD)
 
 
 def _keys(text: str) -> list[int]:

@@ -11,9 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from meshgate.config.database import connect
+from meshgate.config.database import connect, transaction
 from meshgate.config.state import state_folder
-from meshgate.hub.history.versions import transaction
 from meshgate.hub.site.forms import Value
 
 HOUR = 3600

@@ -4,9 +4,9 @@ import math
 import sqlite3
 from collections.abc import Callable
 
+from meshgate.config.database import transaction
 from meshgate.config.models import ChannelEntry
 from meshgate.hub.automation.jobs import Order
-from meshgate.hub.history.versions import transaction
 from meshgate.hub.telegram import posts
 from meshgate.hub.telegram.markup import Unfit
 from meshgate.hub.telegram.messages import digest

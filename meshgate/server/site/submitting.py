@@ -9,9 +9,10 @@ from contextlib import closing
 from functools import partial
 from urllib.parse import unquote
 
+from meshgate.config.database import transaction
 from meshgate.config.settings import Settings
 from meshgate.gateway.caller import Caller
-from meshgate.hub.history.versions import open_history, transaction
+from meshgate.hub.history.versions import open_history
 from meshgate.hub.notes import Note
 from meshgate.hub.site import forms, submissions
 from meshgate.hub.site.forms import BadForm, Form, Value
