@@ -121,14 +121,16 @@ class Endpoint:
         return Caller.arriving(credential, settings.timeout, depth, hop)
 
     async def within_rate(self, who: str, source: str) -> bool:
-        rate, now = self._node.settings.rate, time.monotonic()
-        if shared := self.shared:
-            return await shared.admits(account(who, source), rate, now) and (
-                who != PUBLIC or await shared.admits(PUBLIC, PUBLIC_SHARES * rate, now)
-            )
-        return self._limiter.admits(account(who, source), rate, now) and (
-            who != PUBLIC or self._limiter.admits(PUBLIC, PUBLIC_SHARES * rate, now)
+        rate = self._node.settings.rate
+        return await self.admits(account(who, source), rate) and (
+            who != PUBLIC or await self.admits(PUBLIC, PUBLIC_SHARES * rate)
         )
+
+    async def admits(self, bucket: str, rate: float) -> bool:
+        """Counts one request, for all of the node's processes together. While the store is away, for this one."""
+        if self.shared and (verdict := await self.shared.admits(bucket, rate)) is not None:
+            return verdict
+        return self._limiter.admits(bucket, rate, time.monotonic())
 
     async def _dispatch(self, caller: Caller, method: str, params: Params, modern: bool) -> Result:
         node = self._node

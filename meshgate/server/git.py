@@ -21,7 +21,6 @@ from meshgate.hub.git.mirror import Mirror
 from meshgate.hub.git.receiving import MAX_PUSH_BYTES, TOO_LARGE, Refused, receive
 from meshgate.hub.history.ledger import Edit
 from meshgate.protocol.jsonrpc import RpcError
-from meshgate.server.limits import RateLimiter
 from meshgate.server.reporting import MAX_DETAIL
 from meshgate.server.running import Running
 
@@ -38,7 +37,7 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="meshgate", charset="UTF-8"'}
 
 class GitServer:
     def __init__(self, running: Running) -> None:
-        self._running, self._limiter = running, RateLimiter()
+        self._running = running
         # Its own threads: they wait for locks and for git, and a push waits for a write in the loop's own pool.
         self._threads = ThreadPoolExecutor(4, "git")
 
@@ -90,13 +89,13 @@ class GitServer:
 
     async def _pace(self, principal: str) -> None:
         """One git command is several requests, and git never tries one again. So each may wait one turn."""
-        rate = self._running.node.settings.rate
-        if self._limiter.admits(principal, rate, time.monotonic()):
+        rate, endpoint = self._running.node.settings.rate, self._running.endpoint
+        if await endpoint.admits(f"git {principal}", rate):
             return
         await asyncio.sleep(1.1 / rate)
-        if not self._limiter.admits(principal, rate, time.monotonic()):
+        if not await endpoint.admits(f"git {principal}", rate):
             message = f"Over the limit of {rate:g} requests a second (`limits.rate`). Try again shortly"
-            self._running.endpoint.reporter.refused(principal, "rate", message)
+            endpoint.reporter.refused(principal, "rate", message)
             raise web.HTTPTooManyRequests(text=f"{message}.\n", headers={"Retry-After": str(ceil(1 / rate))})
 
     async def _advertise(self, request: web.Request, mirror: Mirror, service: str) -> web.StreamResponse:

@@ -54,7 +54,7 @@ class Refused(Exception):
 
 class Inviter:
     def __init__(self, running: Running) -> None:
-        self._running, self._limiter = running, RateLimiter()
+        self._running, self._complaints = running, RateLimiter()
         self._issued: tuple[Stamp, dict[str, Issued]] = None, {}
         self._offers: dict[tuple[str, bytes], Offered] = {}  # by the commit that is awaited
 
@@ -62,7 +62,7 @@ class Inviter:
         message, issued = await _message(request), None
         try:
             issued = self._find(message.invite)
-            if not self._limiter.admits(message.invite if issued else "", RATE, time.monotonic()):
+            if not await self._running.endpoint.admits(f"invite {message.invite}" if issued else "invite", RATE):
                 raise web.HTTPTooManyRequests(headers={"Retry-After": "1"})
             if issued is None:
                 raise Refused("unknown")
@@ -76,7 +76,7 @@ class Inviter:
         except Timeout:
             reply = Answer("busy")
         except (OSError, ConfigError) as error:
-            if issued or self._limiter.admits("log", 0.1, time.monotonic()):
+            if issued or self._complaints.admits("log", 0.1, time.monotonic()):
                 log.error("a pairing could not be stored: %s", error)
             reply = Answer("config")
         if reply.refused:

@@ -249,9 +249,11 @@ def test_the_rate_limit_is_one_for_all(farm):
 
     reloads = farm.a.metric("meshgate_config_reloads_total")
     for node in (farm.a, farm.b):
-        node.configure(limits={"rate": 0.01})
+        node.configure(limits={"rate": 0.01}, bases={"kb": node.settings["bases"]["kb"] | {"site": True}})
     eventually(limited)
     assert everywhere(farm, status_with(None)) == {429}
+    assert farm.b.request("GET", "/kb/w")[0] == 404
+    assert everywhere(farm, lambda node: node.request("GET", "/kb/w")[0]) == {429}
 
 
 def test_a_replica_with_another_master_key_is_told_the_mend(farm):

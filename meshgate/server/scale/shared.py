@@ -23,7 +23,6 @@ from meshgate.config.shared.record import IDENTITY, LEAD, Entry
 from meshgate.config.shared.store import OPTIONS, PATIENCE, Away, Store
 from meshgate.mesh.tokens import MAX_SKEW, Claims
 from meshgate.protocol.jsonrpc import INTERNAL_ERROR, REFUSED, RpcError
-from meshgate.server.limits import RateLimiter
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ class Shared:
         self.redis: Any = Redis.from_pool(pool)
         self.fault = ""  # while it is set, no call waits for the store
         self._spend, self._take = self.redis.register_script(_SPEND), self.redis.register_script(_TAKE)
-        self._reload, self._alone = reload, RateLimiter()
+        self._reload = reload
         self._identity = (store.folder / IDENTITY).read_bytes()
         self._revision = b""
         self._syncing = asyncio.Lock()
@@ -132,12 +131,12 @@ class Shared:
             message = "This node cannot check signed calls just now. Try again shortly"
             raise RpcError(INTERNAL_ERROR, message, status=503).refusing(f"peer:{peer}", "state") from None
 
-    async def admits(self, principal: str, rate: float, now: float) -> bool:
-        """As `RateLimiter.admits`, for all processes together. While the store is away, each counts for itself."""
+    async def admits(self, bucket: str, rate: float) -> bool | None:
+        """As `RateLimiter.admits`, for all processes together. None while the store is away."""
         try:
-            return bool(await self.ask(self._take, [f"{self.prefix}rate:{principal}"], [rate]))
+            return bool(await self.ask(self._take, [f"{self.prefix}rate:{bucket}"], [rate]))
         except Away:
-            return self._alone.admits(principal, rate, now)
+            return None
 
     async def claim(self, job: str, seconds: float, claimant: str = "") -> bool:
         """True for the first who asks, until that time has passed. One that names itself may ask again. Raises Away."""

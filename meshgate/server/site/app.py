@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
@@ -20,7 +19,6 @@ from meshgate.hub.site.page import STATIC
 from meshgate.hub.site.reader import Reader
 from meshgate.protocol.jsonrpc import RpcError
 from meshgate.server.admission import InFlight, account, request_source
-from meshgate.server.limits import RateLimiter
 from meshgate.server.running import Running
 from meshgate.server.site import pages, responses
 from meshgate.server.site.parts import ACTIONS
@@ -37,7 +35,7 @@ FILES_PER_CALL = 5  # a page brings its images, so they have an allowance of the
 class Site:
     def __init__(self, running: Running) -> None:
         self._running, self._signing = running, Signing(running)
-        self._limiter, self._in_flight = RateLimiter(), InFlight()
+        self._in_flight = InFlight()
         self._libraries: WeakKeyDictionary[FolderBase, Library] = WeakKeyDictionary()
         self._static = {f"static/{file.name}": file for file in STATIC.iterdir()}
 
@@ -81,7 +79,8 @@ class Site:
     async def _admit(self, visitor: Visitor, request: web.Request) -> web.StreamResponse:
         who, rate = visitor.caller.credential.who, self._running.node.settings.rate
         caller, is_file = account(who, visitor.source), bool(media_type(request.path))
-        if not self._limiter.admits(caller + " files" * is_file, rate * FILES_PER_CALL**is_file, time.monotonic()):
+        kind, rate = ("files", rate * FILES_PER_CALL) if is_file else ("pages", rate)
+        if not await self._running.endpoint.admits(f"{kind} {caller}", rate):
             raise RpcError(429, "Too many requests. Try again shortly", status=429).refusing(who, "rate")
         with self._in_flight.call(caller):
             if request.method == "POST":
