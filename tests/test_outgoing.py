@@ -11,7 +11,8 @@ from threading import Thread
 import pytest
 from yarl import URL
 
-from meshgate.outgoing import proxy_for
+from meshgate.hub.automation.calls import network_fault
+from meshgate.outgoing import ProxyFailed, client, proxy_for
 from tests.certificates import certify
 from tests.nodes import eventually, free_port, hits
 
@@ -75,6 +76,15 @@ def test_peers_links_and_mcp_bases_go_through_it_and_its_faults_are_named(mesh, 
         found = json.loads(said.stdout)
         assert (found["status"], found["detail"]) == ("own_proxy", f"the proxy in HTTPS_PROXY {fault}")
         assert "s3cr" not in said.stdout + said.stderr
+
+
+async def test_a_job_says_what_the_proxy_answered(monkeypatch, proxy):
+    monkeypatch.setenv("https_proxy", f"me:wrong-s3cr@{proxy}")
+    monkeypatch.setenv("no_proxy", "")
+    async with client() as session:
+        with pytest.raises(ProxyFailed) as failed:
+            await session.post("https://hook.test/s3cr")
+    assert network_fault(failed.value) == "the proxy in HTTPS_PROXY answered HTTP 407"
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,12 @@ import os
 
 import aiohttp
 
+from meshgate.outgoing import ProxyFailed
+
 
 def network_fault(error: aiohttp.ClientError | OSError) -> str:
+    if isinstance(error, ProxyFailed):
+        return str(error)
     if isinstance(error, aiohttp.ClientSSLError):
         return "its certificate is not trusted, or it does not speak TLS"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
