@@ -1,4 +1,4 @@
-"""Picks a port now for a node that will listen later."""
+"""Picks or tries a port now for a node that will listen later."""
 
 import errno
 import random
@@ -11,7 +11,7 @@ PORTS = range(20_000, 32_000)
 
 def free_port(host: str, among: Iterable[int] | None = None) -> int:
     """The first port that is free. No other process is given it by this function for about a minute."""
-    family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
+    family = _family(host)
     for port in random.SystemRandom().sample(PORTS, len(PORTS)) if among is None else among:
         with socket.socket(family) as probe:
             try:
@@ -27,3 +27,12 @@ def free_port(host: str, among: Iterable[int] | None = None) -> int:
                 probe.accept()[0].close()
             return port
     raise OSError(errno.EADDRINUSE, f"no port is free at {host}")
+
+
+def try_port(host: str, port: int) -> None:
+    """Raises OSError if a server could not have it to itself."""
+    socket.create_server((host, port), family=_family(host)).close()
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]

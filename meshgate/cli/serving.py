@@ -1,7 +1,6 @@
 """`serve`: runs the node until it is told to stop."""
 
 import errno
-import socket
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from meshgate.cli.scaffold import OWNER, node_folder
 from meshgate.cli.terminal import log_to_stderr, say
 from meshgate.config.load import load
 from meshgate.config.settings import Settings
+from meshgate.ports import try_port
 from meshgate.server.door import knock
 from meshgate.server.run import serve
 
@@ -62,7 +62,7 @@ def serve_node(
 
 def _try_port(folder: Path, address: tuple[str, int]) -> None:
     try:
-        socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET).close()
+        try_port(*address)
     except OSError as error:
         if error.errno in _NO_ADDRESS:
             raise _cannot_listen(folder, address, error) from None

@@ -44,8 +44,10 @@ def peer_problems(name: str, entry: PeerFile, document: Document, *, keyless: bo
 def ca_problems(ca: Path, document: Document, place: Place = ("ca",)) -> list[Problem]:
     import ssl
 
+    from meshgate.config.authorities import trusting
+
     try:
-        ssl.create_default_context(cafile=ca)
+        trusting(ca)
     except OSError as error:
         fault = "holds no certificate" if isinstance(error, ssl.SSLError) else f"cannot be read ({error.strerror})"
         return [document.problem(place, f"`ca` {fault}; name a PEM file, relative to the node's folder")]

@@ -20,6 +20,7 @@ from meshgate.config.problems import ConfigError, Problem
 from meshgate.config.settings import Settings
 from meshgate.config.shared import store_of
 from meshgate.gateway.opening import Progress
+from meshgate.ports import free_port, try_port
 from meshgate.server.app import public_app
 from meshgate.server.automation import Automation
 from meshgate.server.connections import MAX_HEADER_BYTES, MAX_HEADERS, Connections
@@ -75,11 +76,13 @@ def serve(
         mend = "add `state: redis://127.0.0.1:6379` (see docs/scaling.md), or leave out --workers"
         raise ConfigError([Problem(MAIN, 0, f"workers need a store to share their replay record and limits; {mend}")])
     else:
-        from meshgate.server.scale.workers import claim_port, supervise
+        from meshgate.server.scale.workers import supervise
 
         host, port = listen or (settings.host, settings.port)
-        if (claimed := claim_port(host, port)) != port:
-            listen = host, claimed
+        if port:
+            try_port(host, port)  # workers share their port, and would as gladly share it with another node
+        else:
+            listen = host, free_port(host)
         work = partial(_work, folder, listen, on_ready, drain, set_up)
         supervise(folder, workers, work, drain + 3 * _patience(settings))
 

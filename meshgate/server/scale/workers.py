@@ -3,29 +3,18 @@
 import logging
 import multiprocessing
 import signal
-import socket
 import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from meshgate.ports import free_port
 from meshgate.server.door import close_all
 from meshgate.server.scale.figures import FILE
 
 log = logging.getLogger(__name__)
 
 PAUSE = 1  # seconds between two starts of one worker
-
-
-def claim_port(host: str, port: int) -> int:
-    """Workers share their port, and would as gladly share it with another node. Raises OSError if it is taken."""
-    if not port:
-        return free_port(host)
-    family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-    with socket.create_server((host, port), family=family):
-        return port
 
 
 def supervise(folder: Path, count: int, work: Callable[..., None], patience: float) -> None:
