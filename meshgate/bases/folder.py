@@ -10,7 +10,7 @@ from pathlib import Path
 
 from meshgate.bases.failure import HIDDEN, Failure
 from meshgate.hub.index.entries import Entry, is_stale
-from meshgate.hub.index.files import cause_of, identity, is_gone, is_note, read_file
+from meshgate.hub.index.files import cause_of, is_gone, is_note, read_file
 from meshgate.hub.index.keeper import Keeper
 from meshgate.hub.index.search import filter_of, search, telling_words
 from meshgate.hub.index.snapshot import FEW_NOTES, Snapshot
@@ -161,9 +161,9 @@ class FolderBase:
                 log.warning("%s: %r: %s", self.name, entry.path, cause_of(unread))
                 raise Failure("broken", f"{entry.path!r}: {cause_of(unread)}") from None
             try:
-                identity(self._keeper.folder)
+                self._keeper.check_present()
             except OSError as error:
-                raise Failure("broken", f"{self._keeper.folder}: {cause_of(error)}") from None
+                raise Failure("broken", f"{error.filename}: {cause_of(error)}") from None
             raise _absent(ask) from None
         # The file may have been hidden by an edit that the index has yet to see.
         stale = is_stale(note.stale_at(written), time.time())

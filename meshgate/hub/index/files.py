@@ -29,10 +29,11 @@ class Listing:
         self.notes: dict[str, tuple[str, Stamp]] = {}  # by path: the name on disk, and its stamp
         self.problems: dict[str, str] = {}
         self.subfolders: set[str] = set()
+        self.mounts: set[str] = set()  # subfolders on another device than their parent
         self.links: set[str] = set()
         self._folder = folder
         self._unvisited: list[str] = []
-        identity(folder)
+        self._device, _ = identity(folder)
         if places is None:
             self._list("")
         else:
@@ -60,6 +61,8 @@ class Listing:
             return
         if stat.S_ISDIR(status.st_mode):
             self._unvisited.append(file)
+            if status.st_dev != self._device and os.path.ismount(f"{self._folder}/{file}"):
+                self.mounts.add(file)
         elif stat.S_ISLNK(status.st_mode):
             self.links.add(file)
         elif stat.S_ISREG(status.st_mode) and is_note(file):

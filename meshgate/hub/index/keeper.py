@@ -10,7 +10,7 @@ from pathlib import Path
 
 from meshgate.hub.index import workers
 from meshgate.hub.index.entries import Record
-from meshgate.hub.index.files import Listing, cause_of, path_of, within
+from meshgate.hub.index.files import Listing, cause_of, identity, path_of, within
 from meshgate.hub.index.mounts import check_mounted
 from meshgate.hub.index.snapshot import Snapshot
 from meshgate.hub.index.spill import WORTH_SPILLING, Spill
@@ -29,6 +29,7 @@ class Keeper:
         self.fault = ""  # why the snapshot cannot be trusted just now
         self.problems: dict[str, str] = {}
         self.subfolders: frozenset[str] = frozenset()  # as the disk spells them
+        self.mounts: frozenset[str] = frozenset()  # those of them that are disks of their own
         self.stop = threading.Event()
         self.observer: Callable[[Listing, Collection[str] | None], None] | None = None  # told of each look
         self._name = name
@@ -65,9 +66,16 @@ class Keeper:
                     log.error("%s: cannot index %s", self._name, fault, exc_info=not isinstance(error, OSError))
                 self.fault = fault
 
+    def check_present(self) -> None:
+        """Raises OSError if the folder is gone or a disk of it is not mounted, which `fault` may not say yet."""
+        identity(self.folder)
+        check_mounted(self.folder, self._index_folder, remember=False)
+
     def _update(self, places: Collection[str] | None) -> None:
+        if self.fault:
+            self.check_present()  # or each retry would list all that is on the other disks
         listing = Listing(self.folder, None if places is None else self._spellings(places))
-        check_mounted(self.folder, self._index_folder)
+        self.mounts = check_mounted(self.folder, self._index_folder, listing.mounts)
         spill = Spill(self._index_folder)
         snapshot = self.snapshot or self._load(spill)
         now, problems = time.time(), listing.problems

@@ -42,7 +42,7 @@ def _watch(keeper: Keeper, subfolders: frozenset[str]) -> None:
 
     logging.getLogger("watchfiles").setLevel(logging.WARNING)  # it announces every change
     folder = keeper.folder.resolve()
-    watched, rescan_at = identity(folder), 0.0  # the first rescan covers the time before the watch began
+    watched, rescan_at = _disks(keeper), 0.0  # the first rescan covers the time before the watch began
     # On Linux a recursive watch walks the tree itself: into .git and through links, whose names it then reports.
     one_by_one = sys.platform == "linux"
     for changes in watchfiles.watch(
@@ -58,7 +58,7 @@ def _watch(keeper: Keeper, subfolders: frozenset[str]) -> None:
         ignore_permission_denied=True,
     ):
         places = {Path(os.path.relpath(changed, folder)).as_posix() for _, changed in changes}
-        replaced = "." in places or identity(keeper.folder) != watched or not places.isdisjoint(subfolders)
+        replaced = "." in places or _disks(keeper) != watched or not places.isdisjoint(subfolders)
         if places := {place for place in places if "/." not in "/" + place}:
             keeper.update(places)
         began = time.monotonic()
@@ -68,3 +68,8 @@ def _watch(keeper: Keeper, subfolders: frozenset[str]) -> None:
             rescan_at = time.monotonic() + max(RESCAN, 100 * (time.monotonic() - began))
         if replaced or keeper.fault or keeper.subfolders != subfolders:
             return
+
+
+def _disks(keeper: Keeper) -> tuple[object, ...]:
+    """Changes when the folder is replaced, or a disk is unmounted. Neither raises an event."""
+    return identity(keeper.folder), {below: os.path.ismount(keeper.folder / below) for below in keeper.mounts}

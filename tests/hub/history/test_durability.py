@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -16,6 +15,7 @@ import pytest
 
 from meshgate.hub.history.ledger import Ledger
 from meshgate.hub.history.versions import versions_of
+from tests.disks import run_with_disk
 
 PATHS = ("a.md", "b.md", "deep/c.md")
 
@@ -121,12 +121,7 @@ def fill_up(folder, notes):
 @pytest.mark.parametrize("state_too", [True, False])
 def test_a_full_disk_refuses_a_write_whole(tmp_path, state_too):
     (small := tmp_path / "small").mkdir()
-    private = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=4m tmpfs "$0" && exec "$@"', small]
-    if sys.platform != "linux" or subprocess.run([*private, "true"], capture_output=True).returncode:
-        pytest.skip("this user cannot mount a tmpfs of its own")
-    words = [*private, sys.executable, __file__, small if state_too else tmp_path, small / "notes"]
-    done = subprocess.run(words, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done.stderr
+    run_with_disk(small, __name__, small if state_too else tmp_path, small / "notes")
 
 
 if __name__ == "__main__":
