@@ -110,8 +110,9 @@ def _patience(settings: Settings) -> float:
 
 def _run(serving: Coroutine[None, None, None]) -> None:
     # What is loaded by now stays for good, and a search makes many short-lived objects but no cycles.
+    # Each closed link leaves a cycle in aiohttp, and a higher threshold would let megabytes of those pile up.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(4_000, 20, 20)
     with suppress(KeyboardInterrupt):
         run(serving)
 
