@@ -31,6 +31,7 @@ CAUSES: dict[str, tuple[Status, str]] = {
     "too_large": ("error", "its reply was too large"),
     "forged_route": ("error", "it announced a route that it was not given"),
     "broken": ("error", "it failed; its owner's log says why"),
+    "lost_notes": ("error", "some of its notes can no longer be read; its owner's log says why"),
     "cannot_filter": ("skipped", "that hub does not give notes' tags or status, so the filter cannot be applied"),
     "cannot_check": ("skipped", "that hub's hits cannot be cleared of private text, so only its own agents see them"),
     "unreadable": ("error", "that hub lists notes that it does not give; its owner's log says why"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from meshgate.bases.failure import HIDDEN, Failure
 from meshgate.hub.index.entries import Entry, is_stale
-from meshgate.hub.index.files import cause_of, is_gone, is_note, read_file
+from meshgate.hub.index.files import cause_of, is_gone, is_note, is_under, read_file
 from meshgate.hub.index.keeper import Keeper
 from meshgate.hub.index.search import filter_of, search, telling_words
 from meshgate.hub.index.snapshot import FEW_NOTES, Snapshot
@@ -32,6 +32,8 @@ _LIGHT_VIEW = 50  # checks; globs have to be compiled, however few the notes
 _SMALL_FILE = 16_000  # characters
 _SHORT_NOTE = 50_000  # terms
 _LIGHT_SEARCH = 3_000_000  # notes times terms
+
+_TELLING_PART = 100_000  # characters of a note from which `similar` takes its words
 
 _parse_long = lru_cache(2)(parse)  # or each page of a long note would parse all of it again
 
@@ -105,6 +107,7 @@ class FolderBase:
         snapshot = self.trusted()
         if (
             _is_heavy(view, snapshot.unjudged(view))
+            or snapshot.lost
             or snapshot.unjudged(filter_of(query)) > FEW_NOTES
             or snapshot.longest > _SHORT_NOTE
             or len(snapshot.entries) * len(query.terms) > _LIGHT_SEARCH
@@ -138,8 +141,7 @@ class FolderBase:
             entry = snapshot.methods(view).get(ask.method)
         elif (entry := snapshot.entry(ask.path)) and view.admits(entry.facts):
             return entry
-        elif is_note(ask.path) and ask.path in self._keeper.problems and view.admits(Facts.of(ask.path, None)):
-            # It could not be indexed, and the caller may see it whatever its frontmatter says.
+        elif (facts := self._unread(snapshot, ask.path)) and view.admits(facts):
             raise Failure("broken", f"{ask.path!r} cannot be read")
         elif ask.path:
             paths = snapshot.sight(view).linked().find(ask.path)
@@ -151,6 +153,14 @@ class FolderBase:
         if entry is None:
             raise _absent(ask, HIDDEN if snapshot.entry(ask.path) else "")
         return entry
+
+    def _unread(self, snapshot: Snapshot, path: str) -> Facts | None:
+        """What is known of a note that could not be indexed."""
+        if snapshot.lost and (entry := snapshot.lost.entry(path)):
+            return entry.facts
+        if is_note(path) and not snapshot.entry(path) and is_under(path, self._keeper.problems):
+            return Facts.of(path, None)
+        return None
 
     def _read(self, snapshot: Snapshot, entry: Entry, ask: Ask, view: View) -> Page:
         try:
@@ -170,7 +180,9 @@ class FolderBase:
         if not view.admits(note.facts(stale)) or (ask.want == "method" and note.method != ask.method):
             raise _absent(ask)
         if ask.want == "words":
-            words = telling_words(snapshot, view, " ".join([note.title, note.description, plain(note.body)]))
+            words = telling_words(
+                snapshot, view, " ".join([note.title, note.description, plain(note.body[:_TELLING_PART])])
+            )
             return Page(note.hit(stale), terms=tuple(words), words=" ".join(words.values()))
 
         def resolve(target: str) -> str | None:

@@ -57,7 +57,7 @@ async def sift(
     most: int,
     at_once: int,
 ) -> tuple[list[P], str]:
-    """What `check` lets pass, up to `most`, and why there may be more, as `Foreign.short` has it.
+    """What `check` lets pass, up to `most`, and why there may be more, as `Findings.short` has it.
 
     The next offer is asked for only while fewer hits than the caller's limit have passed.
     """

@@ -50,7 +50,7 @@ class Watched:
 
     async def search(self, query: Query, view: View) -> Findings:
         found = await self._watching(self.base.search(query, view))
-        if found.foreign and found.foreign.short in OUTAGES:
+        if found.short in OUTAGES:
             self.check_soon()
         return found
 

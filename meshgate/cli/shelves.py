@@ -13,7 +13,7 @@ from meshgate.hub.index.entries import Entry, Record, is_stale
 from meshgate.hub.index.files import Listing, cause_of, read_file
 from meshgate.hub.index.mounts import check_mounted
 from meshgate.hub.index.store import version
-from meshgate.hub.index.workers import outcomes
+from meshgate.hub.index.workers import outcomes, problem_of
 from meshgate.hub.notes import BadNote, parse, text_of
 from meshgate.policy.exposure import Shelf
 from meshgate.policy.facts import Facts
@@ -71,7 +71,7 @@ class Shelves:
             if isinstance(outcome, Record):
                 notes.append(outcome.entry.facts)
             elif outcome:
-                listing.problems[path] = f"nobody is served it: {outcome}"
+                listing.problems[path] = f"nobody is served it: {problem_of(outcome)}"
         self.problems += (f"{folder / path}: {cause}" for path, cause in sorted(listing.problems.items()))
         return Shelf(notes)
 

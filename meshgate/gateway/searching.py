@@ -84,7 +84,7 @@ async def _answer(
     failed += [(peer, Failure(cause), 0) for peer, cause in unknown.items()]
     answered, short = [], []
     for reach, source in zip(search.answered, search.sources, strict=True):
-        why = source.findings.foreign and source.findings.foreign.short
+        why = source.findings.short
         if why and why != CUT:  # its hits so far are kept
             failed.append((reach.kb_id, Failure(why), search.ms[reach]))
         else:

@@ -24,6 +24,7 @@ TOP_STANDING = 1000
 TITLE_WEIGHT = 5  # what a word of the title counts for, where one in the body counts for 1
 
 CUT = "cut"  # a foreign hub lists only its best matches
+LOST = "lost_notes"  # a folder has notes that can no longer be read
 
 COUNT = np.dtype("<u4")
 
@@ -91,8 +92,6 @@ class Foreign(Struct, array_like=True, gc=False):
     standings: list[Annotated[int, Meta(ge=0, le=TOP_STANDING)]]
     scored: bool  # False when the hub gave only an order
     whole: bool  # the counts are of whole notes, not of snippets
-    # Why the hits are fewer than the limit, if the hub may hold more: CUT, or the cause with which it failed midway.
-    short: Label = ""
 
 
 class Findings(Struct, array_like=True, gc=False):
@@ -104,6 +103,7 @@ class Findings(Struct, array_like=True, gc=False):
     hits: list[Hit]
     counts: bytes  # a row of COUNTs for each hit: its weighted count of each term, then its weighted length
     foreign: Foreign | None = None
+    short: Label = ""  # why the base may hold more: CUT, LOST, or the cause with which a foreign hub failed midway
 
     def matrix(self) -> NDArray[np.uint32]:
         return np.ndarray((len(self.hits), len(self.frequencies) + 1), COUNT, self.counts)
@@ -113,4 +113,5 @@ class Findings(Struct, array_like=True, gc=False):
         hits, foreign = [self.hits[row] for row in rows], self.foreign
         if foreign:
             foreign = replace(foreign, standings=[foreign.standings[row] for row in rows])
-        return Findings(self.notes, self.length, self.frequencies, hits, self.matrix()[rows].tobytes(), foreign)
+        counts = self.matrix()[rows].tobytes()
+        return Findings(self.notes, self.length, self.frequencies, hits, counts, foreign, self.short)

@@ -63,9 +63,9 @@ def findings_of(
     matrix = counted(query.terms, kept, [texts[row] for row in rows] if texts else None)
     standings = _standings([scores[row] for row in rows]) if scores and len(scores) == len(hits) else None
     order = np.linspace(TOP_STANDING, 0, len(kept), dtype=int).tolist()
-    foreign = Foreign(query.terms, standings or order, bool(standings), bool(texts), short)
+    foreign = Foreign(query.terms, standings or order, bool(standings), bool(texts))
     frequencies = (matrix[:, :-1] > 0).sum(axis=0).tolist()
-    return Findings(len(kept), int(matrix[:, -1].sum()), frequencies, kept, matrix.tobytes(), foreign)
+    return Findings(len(kept), int(matrix[:, -1].sum()), frequencies, kept, matrix.tobytes(), foreign, short)
 
 
 def counted(terms: Sequence[str], hits: Sequence[Hit], texts: Sequence[str] | None = None) -> NDArray[np.uint32]:

@@ -257,6 +257,48 @@ async def test_a_shortage_or_a_lost_disk_is_an_outage_and_one_bad_place_is_not(
     assert await found(base) == ["a.md", "shared/b.md"]
 
 
+@pytest.mark.parametrize(("module", "call"), [(os, "listdir"), (os, "lstat"), (workers, "read_file")])
+@pytest.mark.parametrize("places", [None, ["hr"]])
+async def test_notes_that_lose_their_permissions_are_missed_by_those_who_saw_them(
+    vault, monkeypatch, module, call, places
+):
+    def refusing(*given, real=getattr(module, call), **named):  # noqa: B008
+        if str(given[-1]).endswith(("/hr", "hr/b.md")):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(*given, **named)
+
+    async def short(base):
+        return [(await base.search(Query("walrus", ("walrus",), 20), view)).short for view in (OWNER, GUEST)]
+
+    base = await vault.open({"a.md": "walrus", "hr/b.md": "walrus"})
+    for mended in (True, False):
+        with monkeypatch.context() as patched:
+            patched.setattr(module, call, refusing)
+            (vault.folder / "hr/b.md").touch()
+            await base.refresh(places)
+            vault.write({"a.md": f"walrus {mended}"})
+            await base.refresh(["a.md"])
+            for one in (base, await vault.open()):
+                assert (await found(one), await short(one)) == (["a.md"], ["lost_notes", ""])
+                assert [await read(one, view, path="hr/b.md") for view in (OWNER, GUEST)] == ["broken", "no_note"]
+        if not mended:
+            shutil.rmtree(vault.folder / "hr")
+        await base.refresh(places)
+        assert (await found(base), await short(base)) == (["a.md", "hr/b.md"][: 1 + mended], ["", ""])
+
+
+@pytest.mark.parametrize("odd", ["notes/r\udce9unions/minutes", "r\udce9unions"])
+async def test_a_folder_whose_name_is_not_utf8_does_not_stop_the_watch(vault, monkeypatch, odd):
+    monkeypatch.setattr(watcher, "POLL", 3600 if odd.startswith("notes") else 0.05)
+    (vault.folder.parent / odd).mkdir(parents=True)
+    vault.folder = vault.folder.parent / odd.partition("/")[0]
+    base = await vault.open(watch=True)
+    for count in range(1, 4):
+        vault.write({f"{count}.md": "walrus"})
+        await soon(base, ["1.md", "2.md", "3.md"][:count])
+    assert base.problems == ({"r?unions": "its name is not UTF-8"} if odd.startswith("notes") else {})
+
+
 async def test_a_note_turns_stale_with_no_edit(vault, monkeypatch):
     base = await vault.open({"a.md": "---\nstale_after: 2d\n---\nwalrus"})
     fresh = View(Filter((Selector.of(where={"stale": False}),)))
@@ -325,7 +367,10 @@ async def test_an_unreadable_note_is_a_failure_unless_it_is_hidden(vault, monkey
     assert [await read(base, path=path) for path in notes] == ["broken", "no_note", "no_note"]
     vault.write(dict.fromkeys(notes, "edited"))
     await base.refresh()
-    # With the frontmatter unknown, only a view that does not depend on it may learn of the note.
+    assert [await read(base, path=path) for path in notes] == ["broken", "no_note", "no_note"]
+    # With the frontmatter never known, only a view that does not depend on it may learn of the note.
+    vault.index_file.unlink()
+    base = await vault.open()
     by_path = View(Filter(GUEST.own.share))
     assert [await read(base, by_path, path=path) for path in notes] == ["broken", "no_note", "broken"]
     assert [await read(base, path=path) for path in notes] == ["no_note"] * 3

@@ -9,7 +9,8 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
+from itertools import accumulate
 from pathlib import Path
 
 from meshgate.hub.notes import MAX_NOTE_BYTES
@@ -59,7 +60,10 @@ class Listing:
         except OSError as error:
             self._report(file, error, is_folder=not is_note(file))
             return
-        if stat.S_ISDIR(status.st_mode):
+        if (shown := file.encode(errors="replace").decode()) != file:
+            if stat.S_ISDIR(status.st_mode) or is_note(file):
+                self.problems[path_of(shown)] = "its name is not UTF-8"
+        elif stat.S_ISDIR(status.st_mode):
             self._unvisited.append(file)
             if status.st_dev != self._device and os.path.ismount(f"{self._folder}/{file}"):
                 self.mounts.add(file)
@@ -67,9 +71,6 @@ class Listing:
             self.links.add(file)
         elif stat.S_ISREG(status.st_mode) and is_note(file):
             path = path_of(file)
-            if (shown := path.encode(errors="replace").decode()) != path:
-                self.problems[shown] = "its name is not UTF-8"
-                return
             if path in self.notes and self.notes[path][0] != file:
                 self.problems[path] = "two files have this name, in different Unicode forms; only one is served"
                 if file != path:
@@ -99,6 +100,11 @@ def within(places: Collection[str] | None, paths: Collection[str]) -> Collection
     folders = tuple(place + "/" for place in wanted if place not in paths)
     found = [place for place in wanted if place in paths]
     return found + [path for path in paths if path.startswith(folders)] if folders else found
+
+
+def is_under(path: str, places: Container[str]) -> bool:
+    """Whether the path is one of the places, or lies in one."""
+    return any(place in places for place in accumulate(path.split("/"), "{}/{}".format))
 
 
 def identity(folder: Path) -> tuple[int, int]:

@@ -6,11 +6,12 @@ import time
 import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from meshgate.hub.index import workers
 from meshgate.hub.index.entries import Record
-from meshgate.hub.index.files import Listing, cause_of, identity, path_of, within
+from meshgate.hub.index.files import Listing, cause_of, identity, is_under, path_of, within
 from meshgate.hub.index.mounts import check_mounted
 from meshgate.hub.index.snapshot import Snapshot
 from meshgate.hub.index.spill import WORTH_SPILLING, Spill
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 2000  # notes; an interrupted first index keeps the batches that it finished
 _MANY_PLACES = 200  # past this, looking at everything is quicker
+_NOTHING = Snapshot()
 
 
 class Keeper:
@@ -79,6 +81,7 @@ class Keeper:
         spill = Spill(self._index_folder)
         snapshot = self.snapshot or self._load(spill)
         now, problems = time.time(), listing.problems
+        before, refused = snapshot, set(problems)
         removed = [path for path in within(places, snapshot.slots) if path not in listing.notes]
         due = []
         for path, (file, stamp) in listing.notes.items():
@@ -97,13 +100,16 @@ class Keeper:
                     records.append(outcome)
                 elif path in snapshot.slots:
                     removed.append(path)
-                if problem := outcome.entry.problem if isinstance(outcome, Record) else outcome:
+                if isinstance(outcome, int):
+                    refused.add(path)
+                if problem := workers.problem_of(outcome):
                     problems[path] = problem
                 if len(records) == _BATCH:
                     snapshot, records, removed = self._apply(snapshot, records, removed, spill), [], []
                 if self.snapshot is None and (done % 50 == 0 or done == len(due)):
                     self._progress(done, len(due))
         snapshot = self._apply(snapshot, records, removed, spill) if records or removed else snapshot
+        snapshot = self._account_for(before, snapshot, places, refused)
         self._report(places, problems)
         self._report_links(listing.links)
         self.subfolders = frozenset(listing.subfolders if places is None else listing.subfolders | self.subfolders)
@@ -125,8 +131,31 @@ class Keeper:
         return snapshot
 
     def _apply(self, snapshot: Snapshot, records: list[Record], removed: list[str], spill: Spill) -> Snapshot:
-        self._store.save(records, removed)
+        if records:
+            self._store.save(records, [])
         return _with(snapshot, records, removed, spill)
+
+    def _account_for(
+        self, before: Snapshot, after: Snapshot, places: Collection[str] | None, refused: set[str]
+    ) -> Snapshot:
+        """A note that has left is lost if the system refused it or its folder, and otherwise gone.
+
+        The store keeps the lost ones, so that they are still missed after a restart.
+        """
+        earlier = before.lost or _NOTHING
+        left = {
+            path: some.entries[some.slots[path]]
+            for some in (earlier, before)
+            for path in within(places, some.slots)
+            if path not in after.slots
+        }
+        lost = {path for path in left if is_under(path, refused)}
+        if gone := left.keys() - lost:
+            self._store.save([], gone)
+        added = [Record(left[path]) for path in lost if path not in earlier.slots]
+        settled = [path for path in within(places, earlier.slots) if path not in lost]
+        now = earlier.changed(added, settled) if added or settled else earlier
+        return after if now is (after.lost or _NOTHING) else replace(after, lost=now if now.slots else None)
 
     def _report(self, places: Collection[str] | None, problems: dict[str, str]) -> None:
         for path, cause in problems.items():

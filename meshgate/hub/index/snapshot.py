@@ -60,10 +60,15 @@ class Snapshot:
     _verdicts: Recent[View | Query, Mask] = field(default_factory=lambda: Recent(256))  # handed on to the next
     _sights: Recent[View, "Sight"] = field(default_factory=lambda: Recent(64))
     _turns: Recent[View | Query, threading.Lock] = field(default_factory=lambda: Recent(64))
+    lost: "Snapshot | None" = None  # notes as they were last known, whose files the system no longer gives
 
     def entry(self, path: str) -> Entry | None:
         slot = self.slots.get(path)
         return None if slot is None else self.entries[slot]
+
+    def lacks(self, view: View) -> bool:
+        """Whether the view has lost a note."""
+        return bool(self.lost and self.lost.sight(view).notes)
 
     def naming(self, name: str) -> list[str]:
         """The notes, hidden ones too, that may link to a note of this name or use a file with this mark."""

@@ -27,7 +27,7 @@ def follow(keeper: Keeper) -> None:
         subfolders = keeper.subfolders
         try:
             _watch(keeper, subfolders)
-        except (OSError, RuntimeError) as error:
+        except Exception as error:  # whatever it is, the index must not stand still
             keeper.update()
             if not keeper.fault and keeper.subfolders == subfolders:  # or else a folder had just gone
                 if not warned:

@@ -4,6 +4,7 @@ A worker takes its files on standard input and answers on standard output. So it
 allows, and it ends by itself when the node is killed.
 """
 
+import errno
 import os
 import subprocess
 import sys
@@ -17,11 +18,11 @@ from typing import IO, cast
 from msgspec import msgpack
 
 from meshgate.hub.index.entries import Record, entry_of, record_of
-from meshgate.hub.index.files import cause_of, is_gone, is_shortage, read_file
+from meshgate.hub.index.files import is_gone, is_shortage, read_file
 from meshgate.hub.notes import BadNote, parse
 
 Due = tuple[str, str]  # a path, and its name on disk
-Outcome = Record | str | None  # or why it cannot be read, or nothing if it has gone
+Outcome = Record | str | int | None  # or what is wrong with it, or the errno of reading it, or nothing if it has gone
 
 WORTH_A_WORKER = 1000  # notes; starting one costs as much as reading a few hundred
 MAX_WORKERS = 4
@@ -47,7 +48,15 @@ def outcome_of(folder: Path, path: str, file: str, searchable: bool) -> Outcome:
             raise
         if is_gone(error):
             return None
-        return cause_of(error) if isinstance(error, OSError | BadNote) else repr(error)
+        if isinstance(error, OSError):
+            return error.errno or errno.EIO
+        return str(error) if isinstance(error, BadNote) else repr(error)
+
+
+def problem_of(outcome: Outcome) -> str:
+    if isinstance(outcome, Record):
+        return outcome.entry.problem
+    return os.strerror(outcome) if isinstance(outcome, int) else outcome or ""
 
 
 def _from_workers(folder: Path, due: Sequence[Due], searchable: bool) -> Generator[Outcome]:

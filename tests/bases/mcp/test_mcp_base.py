@@ -189,16 +189,16 @@ async def test_a_filtered_callers_findings_are_the_same_whether_or_not_hidden_no
     alone = await findings(base, "clams", PEER)
     hub.notes |= {f"zoo/staff/n{number}": ({"title": "N"}, "clams") for number in range(60)}
     assert await findings(base, "clams", PEER) == alone
-    assert len(alone.hits) == visible and alone.foreign.short
+    assert len(alone.hits) == visible and alone.short
 
 
 async def test_a_caller_who_sees_all_is_told_of_more_only_when_the_list_was_cut(opened, hub):
     base, hub.notes = opened(), {}
     crowd(hub, "zoo/staff", 49)
-    assert not (await findings(base, "clams", tags=["arctic"])).foreign.short
+    assert not (await findings(base, "clams", tags=["arctic"])).short
     crowd(hub, "zoo/staff", 50)
-    assert (await findings(base, "clams", tags=["arctic"])).foreign.short
-    assert not (await findings(base, "clams")).foreign.short
+    assert (await findings(base, "clams", tags=["arctic"])).short
+    assert not (await findings(base, "clams")).short
 
 
 async def test_a_failure_with_further_hits_keeps_the_first_and_is_never_no_results(opened, hub):
@@ -207,7 +207,7 @@ async def test_a_failure_with_further_hits_keeps_the_first_and_is_never_no_resul
     assert (await failure(search(base, "clams owl"))).cause == "broken"
     hub.notes["zoo/care/owl"] = {"title": "N"}, "clams owl"
     found = await findings(base, "clams owl")
-    assert [hit.path for hit in found.hits] == ["care/owl"] and found.foreign.short == "broken"
+    assert [hit.path for hit in found.hits] == ["care/owl"] and found.short == "broken"
 
 
 async def test_a_failed_call_ends_those_beside_it():
@@ -226,14 +226,14 @@ async def test_further_hits_are_waited_for_only_while_there_is_time_or_nothing_e
     hub.twist = lambda call: call["arguments"].get("query") == "owl" and not released.wait(30)
     found = await findings(base, "clams owl")
     released.set()
-    assert [hit.path for hit in found.hits] == ["care/owl"] and found.foreign.short == CUT
+    assert [hit.path for hit in found.hits] == ["care/owl"] and found.short == CUT
 
 
 async def test_the_reading_of_hidden_notes_ends_with_the_time(opened, hub):
     sifting.DEADLINE.set(time.monotonic())
     crowd(hub, "zoo/care", 200, tags="confidential")
     endless(hub)
-    assert (await findings(opened(search={"max_hits": 200}), "clams", PEER)).foreign.short
+    assert (await findings(opened(search={"max_hits": 200}), "clams", PEER)).short
     assert 0 <= sum("id" in call for call in hub.calls) - sifting.SURE_CHECKS <= 10
 
 
