@@ -12,7 +12,7 @@ import yaml
 
 from meshgate.policy.facts import TRAVELLING, field_name, fold
 
-MAX_FRONTMATTER = 256_000  # characters, with YAML aliases expanded
+MAX_FRONTMATTER = 256_000  # characters, with YAML aliases expanded; and of its keys' dotted names
 MAX_NESTING = 20
 
 _RULE = r"(?:[-–—]{2,}+|—|\+{3,}+)"
@@ -23,7 +23,11 @@ _KEY = re.compile(r"^[ \t{-]*+[\"']?(\w[\w ./()-]{0,60}+)[\"']?[ \t]*+(?::(?!//)
 _FIRST_PARAGRAPH = re.compile(r"\s*+(?>(?:.++\n?)*)")
 # The rest of a paragraph, and those after it that may go on with a YAML value.
 _YAML_TAIL = re.compile(r"(?>(?:.++\n?)*)(?>(?:\n++(?=[ \t]|- )(?>(?:.++\n?)+))*)")
-_UNOPENED = re.compile(r"\s*+(?>(?:(?:\w[\w-]*+:|[ \t]|- ).*+\n)+)---[ \t]*+$", re.M)
+_UNOPENED = re.compile(r"\s*+(?:---[ \t]*+\n)?(?>(?:(?:\w[\w-]*+:|[ \t]|- ).*+\n)+)---[ \t]*+$", re.M)
+# Unlike `Note: a heading`, which dashes may underline.
+_FIELD = re.compile(r"^(?:[a-zа-я][\w-]*+:(?!//)|\w[\w-]*+:[ \t]*+(?i:true|false|yes|no)[ \t]*+$)", re.M)
+# What people leave above the opening line: a title, a template's code, a directive, a byte order mark encoded twice.
+_STRAY = re.compile(r"\s*+(?:(# .*+\n)|<%.*+|%YAML .*+|ï»¿|п»ї)\s*+(?=---[ \t]*+\n)")
 
 
 class Split(NamedTuple):
@@ -41,12 +45,30 @@ class _Problem(Exception):
 
 def split(text: str) -> Split:
     """Part a note, with LF line ends, into its frontmatter and the rest."""
+    if (stray := _STRAY.match(text)) and (end := _end_of_fields(text[stray.end() :])):
+        problem = f"line 1: {stray[0].strip()[:20]!r} stands before the frontmatter, which must come first"
+        return Split(None, problem, "", (stray[1] or "") + text[stray.end() + end :])
+    found = _split(text)
+    if len(found.rest) < len(text) and (end := _end_of_fields(found.rest)):
+        line = text.count("\n") - found.rest.lstrip().count("\n") + 1
+        return Split(None, f"line {line}: more frontmatter follows its end; make it one block", "", found.rest[end:])
+    return found
+
+
+def _end_of_fields(text: str) -> int:
+    """Of a block of keys and a closing line that starts the text, or else 0."""
+    found = _UNOPENED.match(text)
+    if found and (_FIELD.search(found[0]) or any(field_name(key) in TRAVELLING for key in _KEY.findall(found[0]))):
+        return found.end()
+    return 0
+
+
+def _split(text: str) -> Split:
     opening = _OPENING.match(text)
     # Dashes with words after them also start dialogue and command options.
     if not opening or (opening[3].strip() and opening[2] != "---"):
-        found = _UNOPENED.match(text)
-        if found and any(field_name(key) in TRAVELLING for key in _KEY.findall(found[0])):
-            return Split(None, "line 1: the frontmatter has no opening line; add --- above it", "", text[found.end() :])
+        if end := _end_of_fields(text):
+            return Split(None, "line 1: the frontmatter has no opening line; add --- above it", "", text[end:])
         return Split({}, "", "", text)
 
     before, start = opening[1], opening.end(2)
@@ -98,6 +120,13 @@ def _load(header: str, first_line: int) -> tuple[dict[str, Any] | None, str]:
     return None, f"line {first_line + line}: {reason}"
 
 
+def _length_of_names(value: object, prefix: int = 0) -> int:
+    """A nested key's name repeats those of all its parents."""
+    if isinstance(value, dict):
+        return sum(prefix + len(key) + _length_of_names(one, prefix + len(key) + 1) for key, one in value.items())
+    return sum(_length_of_names(member, prefix) for member in value) if isinstance(value, list) else 0
+
+
 class _Builder:
     """Values from the parser's events. PyYAML's own composer recurses in C, puts no bound on aliases, and
     lets the last of two equal keys win in silence."""
@@ -115,6 +144,8 @@ class _Builder:
         if not isinstance(event, yaml.MappingStartEvent):
             raise _Problem(event, "the frontmatter is not a mapping; write `key: value`, with a space after the colon")
         fields = self._mapping(1)
+        if _length_of_names(fields) > MAX_FRONTMATTER:
+            raise _Problem(event, "the keys are too long once each is named with its parents; flatten them")
         self._next()
         if not isinstance(event := self._next(), yaml.StreamEndEvent):
             raise _Problem(event, "a second YAML document starts here; end the frontmatter with a line of just ---")
@@ -154,7 +185,6 @@ class _Builder:
                 raise _Problem(event, "a key is not text; put quotes round a value such as {{date}}")
             if key == "<<":
                 raise _Problem(event, "merge keys (<<) are not read; write the keys out")
-            # Nested keys are named by all their parents, so a long one would be copied for each of its children.
             if len(key) > 200:
                 raise _Problem(event, "a key is over 200 characters; shorten it")
             if (name := fold(key)) in seen:

@@ -56,6 +56,10 @@ def field_name(key: object) -> str:
     return _SAME_KEY.get(name, name)
 
 
+def same_value(text: str) -> str:
+    return _SAME_VALUE.get(text, text)
+
+
 def comparable(mapping: Mapping[str, object]) -> Fields:
     """A note's frontmatter or a rule's `where` as text. Nested keys get dotted names: `generated.by`."""
     fields: dict[str, list[str]] = {}
@@ -95,4 +99,4 @@ def _values(name: str, value: object) -> Iterator[str]:
         for part in whole.split(",") if name in _COMMA_LISTS else (whole,):
             text = part.strip().lstrip("#") if name == "tags" else part.strip()
             if text not in _UNSET:
-                yield _SAME_VALUE.get(text, text)
+                yield same_value(text)

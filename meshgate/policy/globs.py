@@ -15,13 +15,14 @@ MAX_LENGTH = 500
 MAX_STARS = 6
 MAX_STARS_IN_A_NAME = 3
 MAX_ALTERNATIVES = 64
-MAX_COMPILED = 100_000  # path globs that stay compiled. A bound on lists is not enough: one may hold thousands
+MAX_COMPILED = 200_000  # readings of globs that stay compiled; one list may hold thousands
 
 # Stands in a kb_id for a name that is not known. No base or peer is called so, and only stars fit it.
 UNKNOWN = "\0"
 
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
 _STARS = re.compile(r"\*+")
+_MD_ENDING, _ANY_ENDING = re.compile(r"\.md\Z", re.I), re.compile(r"\.(md|markdown)\Z", re.I)
 _compiled = 0
 
 
@@ -65,17 +66,19 @@ def path_matcher(patterns: tuple[str, ...], hiding: bool) -> Callable[[str], boo
     any depth if they have no slash before their end.
     """
     global _compiled
-    _compiled += len(patterns)
-    if _compiled > MAX_COMPILED:
-        _compiled = len(patterns)
-        path_matcher.cache_clear()
-        re.purge()  # it holds the last 512 expressions, whatever their size
     readings: list[str] = []
     for pattern in patterns:
         for reading in _readings(pattern, any_depth=hiding):
             whole = not reading.endswith("**") if hiding else _ends_plainly(reading)
             readings += [reading, f"{reading}/**", f"{reading}.md"] if whole else [reading]
-    return _compile_loosely(readings) if hiding else _compile(readings)
+    weight = sum(1 + len(reading) // 100 for reading in readings)
+    _compiled += weight
+    if _compiled > MAX_COMPILED:
+        _compiled = weight
+        path_matcher.cache_clear()
+        re.purge()  # it holds the last 512 expressions, whatever their size
+    fits, ending = (_compile_loosely(readings), _ANY_ENDING) if hiding else (_compile(readings), _MD_ENDING)
+    return lambda path: fits(path) or (not path.endswith(".md") and fits(ending.sub(".md", path)))
 
 
 @lru_cache(maxsize=1024)

@@ -9,10 +9,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from meshgate.policy.facts import TRAVELLING, Facts, comparable
+from meshgate.policy.facts import TRAVELLING, Facts, comparable, same_value
 from meshgate.policy.globs import path_matcher
 
 _LINK = re.compile(r"\[\[([^][|#]+)")
+_BETWEEN = re.compile(r"[,;，；、]|(?<!\w)#")
+_AROUND = " \t\n\"'“”„«»-"
+_SHORT_FOR = {"y": "true", "1": "true", "n": "false", "0": "false"}
 
 
 class Selector(Struct, frozen=True, order=True, cache_hash=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -87,11 +90,13 @@ class View(Struct, frozen=True, cache_hash=True):
 
 
 def _members(values: tuple[str, ...]) -> set[str]:
-    """Values as an author may have meant them: `a, b` is a list, and `#a` and `[[teams/a|A]]` are `a`."""
+    """Values as an author may have meant them: `a, b` is a list, and `#a`, `“a”`, `-a` and `[[b/a|A]]` are `a`."""
     readings = set(values)
     for value in values:
-        if "," in value or ";" in value or "#" in value:
-            readings.update(map(str.strip, re.split(r"[,;]|(?<!\w)#", value)))
+        readings.add(_SHORT_FOR.get(value, value))
+        if not value.isalnum():
+            for part in (value, *_BETWEEN.split(value)):
+                readings.update((part.strip(), same_value(part.strip(_AROUND))))
         if "[[" in value:
             for target in _LINK.findall(value):
                 for name in (target.strip(), target.rpartition("/")[2].strip()):
@@ -104,6 +109,7 @@ def _loosely(tags: set[str]) -> set[str]:
     readings = set(tags)
     for tag in tags:
         for word in re.split(r"[\s#;]+", tag):
-            names = word.split("/")
+            names = word.strip(_AROUND).split("/")
+            readings.add(word)
             readings.update("/".join(names[:end]) for end in range(1, len(names) + 1))
     return readings

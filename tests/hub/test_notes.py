@@ -79,7 +79,7 @@ def test_line_ends_and_bom_change_nothing(start, newline):
         "---\ntags: '[[confidential]]'\n---\n",
         "---\ntags: {confidential: true}\n---\n",
         "---\ntag: confidential\ntags: open\n---\n",
-        "---\ntitle: One\n---\n---\ntags: [confidential]\n---\n",
+        "---\ntitle: One\n---\ntext\n\n---\ntags: [confidential]\n---\n",
         "#confidential",
         "**#confidential**",
         "_#confidential_",

@@ -127,3 +127,23 @@ def test_globs_over_bases():
 )
 def test_a_peer_that_is_wholly_denied_does_not_exist_even_while_its_bases_are_unknown(shared, denied, reaches):
     assert Policy((rule(shared),), (rule(denied),)).may_reach_through("agent:a", "bob") == reaches
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("private", "“true”", "true"),
+        ("private", "«Yes»", "true"),
+        ("private", "Y", "true"),
+        ("public", "0", "false"),
+        ("team", "“hr, legal”", "hr"),
+        ("team", "“Smith, Jo”", "smith, jo"),
+        ("tags", ["“secret”"], "secret"),
+        ("tags", ["a，secret"], "secret"),
+        ("tags", "-a -secret/plans", "secret"),
+    ],
+)
+def test_a_deny_sees_through_typing_slips_and_a_share_does_not(key, typed, meant):
+    selector, note = Selector.of(where={key: meant}), Facts.of("a.md", {key: typed})
+    assert selector.denies(note) and not selector.shares(note)
+    assert not Selector.of(where={key: "other"}).denies(note)
