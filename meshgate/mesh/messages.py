@@ -12,7 +12,7 @@ from meshgate.hub.pages import Ask, Page
 from meshgate.mesh.offers import ROUTES_PER_CATALOGUE
 from meshgate.mesh.omissions import MAX_OMISSIONS, Omission
 from meshgate.mesh.routes import KbId, Route, Short
-from meshgate.policy.globs import check_glob
+from meshgate.policy.globs import check_glob, expanded
 from meshgate.policy.view import OPEN, Filter, Selector, View
 from meshgate.ranking.findings import COUNT, Findings, Hit, Path, Query, Whole
 
@@ -22,7 +22,9 @@ CATALOGUE = "mesh_catalogue"
 
 _ONLY_OPEN = (OPEN,)
 
+# A glob counts once for each of its alternatives in braces.
 MAX_GLOBS = 2000  # different ones, in all the filters of one call
+MAX_SELECTOR_TEXT = 250_000  # characters of the different selectors of one call
 # These hold for the different selectors of one call, and for those of one route with their repeats.
 MAX_SELECTORS = 1000
 MAX_SELECTOR_VALUES = 10_000  # `where` values and globs
@@ -63,7 +65,12 @@ class Filters(Struct, frozen=True):
         return tuple(Filter(tuple(map(rule, share)), tuple(map(rule, deny))) for share, deny in filters)
 
     def __post_init__(self) -> None:
-        sizes = list(map(_size, self.rules))
+        _check_globs({glob for rule in self.rules for glob in (*rule.paths, *rule.excepted)})
+        sizes, length = [], 0
+        for rule in self.rules:
+            sizes.append(len(texts := _texts(rule)))
+            if (length := length + sum(map(len, texts))) > MAX_SELECTOR_TEXT:
+                raise ValueError(f"the filters of one call may hold at most {MAX_SELECTOR_TEXT} characters")
         _check_size(len(sizes), sum(sizes))
         try:
             totals = [sum(sizes[place] for place in (*share, *deny)) for share, deny in self.filters]
@@ -74,11 +81,6 @@ class Filters(Struct, frozen=True):
             raise ValueError("a filter or a rule is named that the call does not hold") from None
         if not all(rule.travels for rule in self.rules):
             raise ValueError("a relay's filter may name only the fields that travel")
-        globs = {glob for rule in self.rules for glob in (*rule.paths, *rule.excepted)}
-        if len(globs) > MAX_GLOBS:
-            raise ValueError(f"the filters of one call may hold at most {MAX_GLOBS} globs")
-        for glob in globs:
-            check_glob(glob)
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):
@@ -91,8 +93,18 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     filters: Filters | None = None
 
 
-def _size(rule: Selector) -> int:
-    return len(rule.paths) + len(rule.excepted) + sum(len(values) or 1 for _, values in rule.where)
+def _check_globs(globs: set[str]) -> None:
+    count = 0
+    for glob in globs:
+        check_glob(glob)
+        if (count := count + len(expanded(glob))) > MAX_GLOBS:
+            raise ValueError(f"the filters of one call may hold at most {MAX_GLOBS} globs")
+
+
+def _texts(rule: Selector) -> list[str]:
+    _check_size(1, len(rule.paths) + len(rule.excepted))  # before they are multiplied
+    globs = [one for glob in (*rule.paths, *rule.excepted) for one in expanded(glob)]
+    return globs + [value for _, values in rule.where for value in values or ("",)]
 
 
 def _check_size(rules: int, values: int) -> None:

@@ -30,6 +30,7 @@ FIGURES = {
         messages.MAX_SELECTORS,
         messages.MAX_GLOBS,
         messages.MAX_SELECTOR_VALUES,
+        messages.MAX_SELECTOR_TEXT,
     ],
     "Calls in flight for a principal": [admission.MAX_CALLS_EACH],
     "Calls in flight for an anonymous address": [admission.MAX_CALLS_ANONYMOUS],

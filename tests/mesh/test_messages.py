@@ -101,6 +101,10 @@ def tagged(*values):
         {str(number): way(tagged(number)) for number in range(messages.MAX_SELECTORS)},
         {"kb": way(tagged(*range(messages.MAX_SELECTOR_VALUES + 1)))},
         {"kb": way(Selector(paths=("a",) * (messages.MAX_SELECTOR_VALUES + 1)))},
+        {"kb": way(Selector(paths=tuple(f"{number}/{{1..64}}" for number in range(messages.MAX_GLOBS // 64 + 1))))},
+        {"kb": way(Selector(paths=("{1..64}",) * (messages.MAX_SELECTOR_VALUES // 64 + 1)))},
+        {"kb": way(Selector(paths=tuple(f"{number}{'x' * 400}{{1..64}}" for number in range(10))))},
+        {"kb": way(tagged("x" * (messages.MAX_SELECTOR_TEXT + 1)))},
     ],
 )
 def test_filters_past_the_limits_are_refused(filters):

@@ -7,13 +7,15 @@ end, so what a view said of the earlier slots still holds and only the new ones 
 import re
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from hashlib import sha256
 from itertools import compress
 from typing import Generic, TypeVar
 
 import numpy as np
+from msgspec import msgpack
 from numpy.typing import NDArray
 
 from meshgate.hub.index.entries import Entry, Record, mention_key, name_key
@@ -57,9 +59,9 @@ class Snapshot:
     lengths: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     segments: Sequence[Segment] = ()
     method_slots: Sequence[int] = ()
-    _verdicts: Recent[View | Query, Mask] = field(default_factory=lambda: Recent(256))  # handed on to the next
-    _sights: Recent[View, "Sight"] = field(default_factory=lambda: Recent(64))
-    _turns: Recent[View | Query, threading.Lock] = field(default_factory=lambda: Recent(64))
+    _verdicts: Recent[Hashable, Mask] = field(default_factory=lambda: Recent(256))  # handed on to the next
+    _sights: Recent[Hashable, "Sight"] = field(default_factory=lambda: Recent(64))
+    _turns: Recent[Hashable, threading.Lock] = field(default_factory=lambda: Recent(64))
     lost: "Snapshot | None" = None  # notes as they were last known, whose files the system no longer gives
 
     def entry(self, path: str) -> Entry | None:
@@ -113,7 +115,7 @@ class Snapshot:
 
     def unjudged(self, judge: View | Query) -> int:
         """How many notes `verdicts` would have to look at."""
-        known = self._verdicts.get(judge)
+        known = self._verdicts.get(_key(judge))
         return len(self.entries) - (0 if known is None else len(known))
 
     def verdicts(self, judge: View | Query) -> Mask:
@@ -121,27 +123,27 @@ class Snapshot:
         if self.unjudged(judge) <= FEW_NOTES:
             return self._judged(judge)
         # After a change of policy every search in flight asks at once. One does the work, and the rest wait for it.
-        with self._turns.get(judge) or self._turns.put(judge, threading.Lock()):
+        with self._turns.get(key := _key(judge)) or self._turns.put(key, threading.Lock()):
             return self._judged(judge)
 
     def _judged(self, judge: View | Query) -> Mask:
-        known = self._verdicts.get(judge)
+        known = self._verdicts.get(key := _key(judge))
         if known is None:
             known = np.empty(0, bool)
         if len(known) < len(self.entries):
             more = _judge(judge, self.entries[len(known) :])
-            known = self._verdicts.put(judge, np.concatenate([known, more]))
+            known = self._verdicts.put(key, np.concatenate([known, more]))
         return known[: len(self.entries)]
 
     def sight(self, view: View) -> "Sight":
-        if sight := self._sights.get(view):
+        if sight := self._sights.get(key := _key(view)):
             return sight
         visible = self.verdicts(view) & self.alive
         searched = visible.copy()
         searched[list(self.method_slots)] = False
         totals = int(searched.sum()), int(self.lengths[searched].sum())
         sight = Sight(self.entries, visible, searched, *totals, _Links(self, visible))
-        return self._sights.put(view, sight)
+        return self._sights.put(key, sight)
 
     def methods(self, view: View) -> dict[str, Entry]:
         """By name. Of several with one name, the first by path that the view admits."""
@@ -186,6 +188,13 @@ class _Links(Links):
 
     def named(self, name: str) -> list[str]:
         return _holders(*self._index, name_key(name))
+
+
+def _key(judge: View | Query) -> Hashable:
+    """A peer chooses the relays' filters, and hundreds of large ones must not stay in memory."""
+    if isinstance(judge, View) and judge.relays:
+        return judge.own, sha256(msgpack.encode(judge.relays)).digest()
+    return judge
 
 
 def _holders(entries: Sequence[Entry], segments: Sequence[Segment], among: Mask, key: int) -> list[str]:
