@@ -1,6 +1,7 @@
 """Picks or tries a port now for a node that will listen later."""
 
 import errno
+import os
 import random
 import socket
 from collections.abc import Iterable
@@ -31,7 +32,12 @@ def free_port(host: str, among: Iterable[int] | None = None) -> int:
 
 def try_port(host: str, port: int) -> None:
     """Raises OSError if a server could not have it to itself."""
-    socket.create_server((host, port), family=_family(host)).close()
+    # It does not listen, or a load balancer could hand it a call to drop.
+    with socket.socket(_family(host)) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        if probe.family == socket.AF_INET6:
+            probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        probe.bind((host, port))
 
 
 def _family(host: str) -> socket.AddressFamily:

@@ -29,6 +29,7 @@ from meshgate.server.door_app import door_app
 from meshgate.server.listener import Address, Listener
 from meshgate.server.running import Running
 from meshgate.server.schedule import keep_rotating
+from meshgate.server.starting import Start
 from meshgate.server.threads import FairThreads
 
 if sys.platform == "win32":
@@ -69,7 +70,10 @@ def serve(
         claim_at_start(store, settings)
     for warning in settings.warnings:
         log.warning("%s", warning)
-    drain = (NOTICE if settings.state else 0) if drain is None else drain
+    drain = (NOTICE if _is_replica(settings) else 0) if drain is None else drain
+    host, port = listen or (settings.host, settings.port)
+    if _is_replica(settings):
+        try_port(host, port)  # it opens late, and workers would as gladly share it with another node
     if workers == 1:
         _run(_serve(config, listen, progress, on_ready, drain, 0))
     elif not settings.state:
@@ -78,10 +82,7 @@ def serve(
     else:
         from meshgate.server.scale.workers import supervise
 
-        host, port = listen or (settings.host, settings.port)
-        if port:
-            try_port(host, port)  # workers share their port, and would as gladly share it with another node
-        else:
+        if not port:
             listen = host, free_port(host)
         work = partial(_work, folder, listen, on_ready, drain, set_up)
         supervise(folder, workers, work, drain + 3 * _patience(settings))
@@ -94,14 +95,16 @@ def _work(
     drain: float,
     set_up: Callable[[], None] | None,
     worker: int,
+    on_open: Callable[[], None],
 ) -> None:
     if set_up:
         set_up()
-    try:
-        _run(_serve(LiveConfig(folder), listen, None, on_ready if worker == 1 else None, drain, worker))
-    except (OSError, ConfigError) as error:
-        log.error("worker %d cannot start: %s", worker, error)
-        sys.exit(1)
+    _run(_serve(LiveConfig(folder), listen, None, on_ready if worker == 1 else None, drain, worker, on_open))
+
+
+def _is_replica(settings: Settings) -> bool:
+    """Whether other processes may stand in for this one while it starts or stops."""
+    return bool(settings.state or settings.leader)
 
 
 def _patience(settings: Settings) -> float:
@@ -124,6 +127,7 @@ async def _serve(
     on_ready: Callable[[str], None] | None,
     drain: float,
     worker: int,
+    on_open: Callable[[], None] = lambda: None,
 ) -> None:
     def address(settings: Settings) -> Address:
         return Address(*(listen or (settings.host, settings.port)), settings.tls)
@@ -134,9 +138,9 @@ async def _serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        running = Running(config, progress, worker)
+        start = Start(progress)
+        running = Running(config, start.progress, worker)
         stack.push_async_callback(running.close)
-        running.node.calls.links.answer = running.endpoint.handle
         if config.settings.state:
             from meshgate.server.scale.joining import sharing
 
@@ -147,18 +151,23 @@ async def _serve(
         Connections(public.server, running.endpoint.reporter)
         token = secrets.token_urlsafe()
         listener = Listener(public, address(config.settings), shared=bool(worker))
-        if not worker:
-            await listener.open()
         local = await _runner(stack, door_app(running, token), PATIENCE)
         await Listener(local, Address("127.0.0.1", 0, None)).open()
-        stack.enter_context(announced(running.folder, Door(local.addresses[0][1], token), worker))
+        door = announced(running.folder, Door(local.addresses[0][1], token), worker)
         if worker:
-            # The kernel shares connections out among all who listen, whether they are ready or not.
-            stopped = asyncio.ensure_future(stop.wait())
-            await asyncio.wait([running.ready, stopped], return_when=asyncio.FIRST_COMPLETED)
+            stack.enter_context(door)  # its siblings must tell it of their writes from the first
+        if _is_replica(config.settings):
+            await start.wait(running.ready, stop)
             if stop.is_set():
                 return
-            await listener.open()
+        running.node.calls.links.answer = running.endpoint.handle  # a link brings calls as the port does
+        await listener.open()
+        if not worker:
+            stack.enter_context(door)  # only with the port, or it might replace that of a node that is running
+        for neighbour in running.node.router.neighbours.values():
+            if neighbour.tried.is_set():
+                neighbour.wake.set()  # or its link would be dialled only at the next refresh
+        on_open()
         following = asyncio.create_task(_follow(running, listener, address, automation))
         stack.callback(following.cancel)
         stack.callback(asyncio.create_task(keep_rotating(running)).cancel)

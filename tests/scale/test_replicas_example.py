@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from tests.compose.services import COMMAND, ENV, REPO, process
-from tests.nodes import eventually, hits, text
+from tests.nodes import AS_OWNER, eventually, hits, text
+from tests.replicas.calling import calling
 
 EXAMPLE = REPO / "compose/replicas"
 TOKENS = {f"{name}_TOKEN": secrets.token_hex(16) for name in ("WRITER", "ADMIN", "REPLICA")}
@@ -18,7 +19,7 @@ NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 
 @pytest.mark.scale
 @pytest.mark.skipif(not NGINX, reason="nginx is not installed")
-def test_nginx_serves_through_the_loss_of_the_leader_and_of_a_follower(mesh, tmp_path):
+def test_nginx_serves_through_restarts_and_the_loss_of_the_leader_and_of_a_follower(mesh, tmp_path):
     services = yaml.safe_load((EXAMPLE / "compose.yml").read_text())["services"]
     nodes = {name: mesh.node(name) for name in services}
     front = nodes.pop("nginx")
@@ -30,15 +31,18 @@ def test_nginx_serves_through_the_loss_of_the_leader_and_of_a_follower(mesh, tmp
             content = content.replace(f"{service}:8701", f"127.0.0.1:{node.port}")
         return content.replace("0.0.0.0:8701", f"127.0.0.1:{port}").replace("listen 8080", f"listen 127.0.0.1:{port}")
 
+    def start(node):
+        env = ENV | {key: TOKENS[key] for key in services[node.name]["environment"]}
+        with node.folder.with_suffix(".log").open("ab") as log:
+            words = services[node.name].get("command", COMMAND)
+            node.process = subprocess.Popen(words, cwd=node.folder, env=env, stderr=log, start_new_session=True)
+
     for name, node in nodes.items():
         config, policies = (volume.partition(":")[0] for volume in services[name]["volumes"][1:])
         node.write("meshgate.yaml", placed(config, node.port))
         shutil.rmtree(node.folder / "policies")
         shutil.copytree(EXAMPLE / policies, node.folder / "policies")
-        env = ENV | {key: TOKENS[key] for key in services[name]["environment"]}
-        with node.folder.with_suffix(".log").open("wb") as log:
-            words = services[name].get("command", COMMAND)
-            node.process = subprocess.Popen(words, cwd=node.folder, env=env, stderr=log, start_new_session=True)
+        start(node)
         node.token = TOKENS["ADMIN_TOKEN"]
     for node in nodes.values():
         node.wait_ready()
@@ -58,11 +62,22 @@ def test_nginx_serves_through_the_loss_of_the_leader_and_of_a_follower(mesh, tmp
         leader, *followers = nodes.values()
         spare, used = sorted(followers, key=lambda node: node.metric("meshgate_base_searches_total"))
         eventually(lambda: found(spare))
+        with calling(lambda: found(front), lambda: found(front, TOKENS["ADMIN_TOKEN"])):
+            for follower in (used, spare, spare, used):
+                follower.process.terminate()
+                eventually(lambda follower=follower: stopping(follower), 1)
+                assert follower.process.wait(20) == 0
+                start(follower)
+                follower.wait_ready()
         leader.kill()
         assert "Nothing was written" in text(front.call("notebook_write", title="Seal", **draft))
         used.kill()
         found(front)
 
 
-def found(node):
-    assert hits(node.search()) == ["notes:terms/walrus.md"]
+def stopping(node):
+    assert node.request("GET", "/readyz")[:2] == (503, b"stopping\n")
+
+
+def found(node, token=AS_OWNER):
+    assert hits(node.search(token=token)) == ["notes:terms/walrus.md"]
