@@ -133,5 +133,5 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: {node: alice, base: kb, severity: critical}
-            exp_annotations: {summary: "A follower of alice does not serve kb. Give it the leader's policies."}
+            exp_annotations: {summary: "A follower of alice withholds kb from some callers. Give it the leader's policies."}
       - {alertname: MeshgateFollowerRules, eval_time: 4m}

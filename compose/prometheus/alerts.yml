@@ -72,4 +72,4 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A follower of {{ $labels.node }} does not serve {{ $labels.base }}. Give it the leader's policies."
+          summary: "A follower of {{ $labels.node }} withholds {{ $labels.base }} from some callers. Give it the leader's policies."

@@ -21,6 +21,7 @@ from meshgate.hub.pages import PAGE_LENGTH, Ask, Page
 from meshgate.hub.reading import ReadError, read
 from meshgate.policy.facts import Facts
 from meshgate.policy.globs import MAX_ALTERNATIVES
+from meshgate.policy.sameness import Asker
 from meshgate.policy.view import View
 from meshgate.ranking.findings import Findings, Query
 
@@ -135,6 +136,17 @@ class FolderBase:
         if self._keeper.snapshot is None:
             raise Failure("indexing")
         return self._keeper.snapshot
+
+    def withheld(self, asker: Asker | None) -> str:
+        """The cause, if the base may not be read for this caller just now. None stands for any caller."""
+        return ""
+
+    def trusted_for(self, asker: Asker | None) -> Snapshot:
+        """The index, for a caller's eyes. Raises Failure."""
+        snapshot = self.trusted()  # first, since a rule arrives ahead of the notes that it hides
+        if cause := self.withheld(asker):
+            raise Failure(cause)
+        return snapshot
 
     def _find(self, snapshot: Snapshot, ask: Ask, view: View) -> Entry:
         if ask.want == "method":

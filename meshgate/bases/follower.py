@@ -20,12 +20,11 @@ from meshgate.config.settings import Leader, Settings
 from meshgate.hub.following.comparing import batches
 from meshgate.hub.following.copy import Copy
 from meshgate.hub.following.inventory import Inventory, Stock
-from meshgate.hub.following.messages import FEED, WAIT, Parcel, Pull, State, Watch
+from meshgate.hub.following.messages import FEED, WAIT, Parcel, Pull, Rules, State, Watch
 from meshgate.hub.history.ledger import Edit
 from meshgate.hub.index.files import Listing
 from meshgate.hub.index.snapshot import Snapshot
-from meshgate.policy.sameness import Reading, is_within, reading
-from meshgate.policy.view import View
+from meshgate.policy.sameness import Asker, is_within, reading, unconfirmed
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class FollowerBase(FolderBase):
         super().__init__(*arguments)
         self.leader, self._settings = leader, settings
         self.followed = ""  # the identity of the leader that the copy came from; empty until the first copy is done
-        self._leaders_rules: Reading | None = None
+        self._heard: Rules | None = None
         self._was_lax = False
         self.trouble = "the leader has not been asked yet"
         self._matched = time.time()
@@ -63,12 +62,18 @@ class FollowerBase(FolderBase):
 
     @property
     def lax(self) -> bool:
-        """Whether this node's rules may show a note that the leader's hide. Nothing is served then."""
-        ours, theirs = reading(self._settings().policy, self.name), self._leaders_rules
-        return bool(self.followed) and not (theirs and is_within(ours, theirs))
+        """Whether this node's rules may show somebody a note that the leader's hide."""
+        return self.withheld(None) == "lax_replica"
 
-    def methods(self, view: View) -> dict[str, str]:
-        return {} if self.down else super().methods(view)
+    def withheld(self, asker: Asker | None) -> str:
+        if not self.followed:
+            return "indexing"
+        if (heard := self._heard) is None:
+            return "lax_replica"
+        if heard.reading is None:
+            return "withdrawn"
+        both = reading(self._settings().policy, self.name), heard.reading
+        return "" if (is_within(*both, asker) if asker else not any(unconfirmed(*both))) else "lax_replica"
 
     async def start(self) -> None:
         """Returns once the leader was tried."""
@@ -97,8 +102,8 @@ class FollowerBase(FolderBase):
     def trusted(self) -> Snapshot:
         if not self.followed:
             raise Failure("indexing", self.trouble)
-        if self.lax:
-            raise Failure("lax_replica")
+        if self._heard and self._heard.reading is None:
+            raise Failure("withdrawn")
         return super().trusted()
 
     def _keep(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
@@ -110,7 +115,7 @@ class FollowerBase(FolderBase):
         seen: list[int] = []
         while True:
             if self.lax and not self._was_lax:
-                log.error("%s: not served, as a share here or a deny at the leader is on one side only", self.name)
+                log.error("%s: not served to those named by a share only here, or a deny only at the leader", self.name)
             self._was_lax = self.lax
             if not (seen := await self._round(seen)):
                 await asyncio.sleep(WAIT)
@@ -120,6 +125,8 @@ class FollowerBase(FolderBase):
         try:
             state = await self._ask("state", Watch(seen), State, STATE_TIMEOUT)
             told = time.time()
+            if state.leader == self.followed:
+                self._hear(state.rules)  # at once, as the disk may be slow or failing
             # Other processes of this node write to the same copy, and an older parcel must not land on a newer one.
             async with self._copying, AsyncFileLock(f"{self._copy.folder}.lock", run_in_executor=False):
                 await self._match(state, told)
@@ -133,11 +140,15 @@ class FollowerBase(FolderBase):
         if self.trouble:
             log.info("%s: in step with %s", self.name, self.leader.url)
         self.trouble = ""
-        return state.sums
+        return state.sums or []
+
+    def _hear(self, rules: Rules) -> None:
+        if rules != self._heard:  # what is cached for the same object is found at no cost
+            self._heard = rules
 
     async def _open(self) -> None:
         if sealed := await asyncio.to_thread(self._copy.open):
-            self._leaders_rules = await asyncio.to_thread(self._copy.rules)
+            self._heard = await asyncio.to_thread(self._copy.rules)
             self.followed, self._matched = sealed
 
     async def _match(self, state: State, told: float) -> None:
@@ -150,8 +161,11 @@ class FollowerBase(FolderBase):
                 f"it is not the node that the copy came from, so the copy is kept as it is. "
                 f"To have this node's notes replace it, delete {self._copy.seal}"
             )
-        self._leaders_rules = state.reading
-        await asyncio.to_thread(self._copy.keep_rules, state.reading)
+        if state.leader != self.followed:
+            self._hear(state.rules)
+        await asyncio.to_thread(self._copy.keep_rules, state.rules)
+        if state.sums is None:
+            raise Behind(state.fault)
         if not self.followed or self._keeper.fault:
             await self.refresh()  # another process may have filled the folder
         stock = await asyncio.to_thread(self._inventory.stock, super().trusted())

@@ -44,6 +44,8 @@ def _base(node: Node, caller: Caller, reach: Reach) -> Base:
         raise _gone(node, reach.route.kb_id)
     if reach.behind and caller.depth + reach.behind.count("/") >= reach.route.reach:
         raise Failure("too_deep")
+    if cause := node.withheld(reach.route, caller):
+        raise Failure(cause)
     return node.bases[reach.route.kb_id]
 
 

@@ -7,6 +7,7 @@ from meshgate.config.settings import Key, Peer, Role
 from meshgate.mesh.messages import Hop
 from meshgate.mesh.planning import MAX_CALLS
 from meshgate.policy.rules import PUBLIC, is_inside
+from meshgate.policy.sameness import Asker
 
 # Each hop passes on this share of its time, so that its own hits still get home when a further hop hangs.
 ONWARD_SHARE = 0.85
@@ -74,6 +75,10 @@ class Caller:
     @property
     def inside(self) -> bool:
         return is_inside(self.principal) and not self.relayed
+
+    @property
+    def asker(self) -> Asker:
+        return Asker(self.principal, self.relayed, self.credential.user)
 
     @property
     def budget(self) -> int:

@@ -14,7 +14,7 @@ from meshgate.bases.transport import HttpFailure, PortClosed
 from meshgate.gateway.caller import Caller
 from meshgate.gateway.node import Node
 from meshgate.gateway.notebook_arguments import OfNotebook
-from meshgate.gateway.notebook_reading import shelves
+from meshgate.gateway.notebook_reading import shared_shelves
 from meshgate.gateway.results import Result
 from meshgate.gateway.tool import Tool
 from meshgate.gateway.writing import Refused
@@ -32,7 +32,7 @@ def at_leader(tool: Tool) -> Tool:
 
 
 async def _forward(tool: str, node: Node, caller: Caller, given: OfNotebook, federated: bool) -> Result:
-    base, credential = shelves(node, caller, given.notebook)[0].base, caller.credential
+    base, credential = shared_shelves(node, caller, given.notebook)[0].base, caller.credential
     assert isinstance(base, FollowerNotebook)
     if caller.principal == MACHINE_OWNER:
         raise Refused("forbidden", f"{base.leader.directions}, or act `--as` an agent.")

@@ -19,7 +19,7 @@ GUIDE = (
 
 async def bases(node: Node, caller: Caller, given: arguments.Arguments, federated: bool) -> Result:
     outlook = node.outlook(caller)
-    entries = [_base_entry(node, min(group, key=_usable)) for group in grouped(list(outlook.reaches.values()))]
+    entries = [_base_entry(node, caller, min(one, key=_usable)) for one in grouped(list(outlook.reaches.values()))]
     for peer, cause in outlook.unknown.items():
         entry = {"kb_id": peer, "origin": peer, "base": "", "description": "", "hops": 1}
         entries.append(entry | {"status": Failure(cause).status, "reason": Failure(cause).reason})
@@ -50,6 +50,8 @@ def methods(node: Node, caller: Caller) -> dict[str, tuple[Reach, str]]:
     """For each `mcp_method` that the caller may see, its base and description. The first base by name wins."""
     found: dict[str, tuple[Reach, str]] = {}
     for reach in sorted(node.outlook(caller).own, key=lambda reach: reach.kb_id):
+        if node.withheld(reach.route, caller):
+            continue
         for name, description in node.bases[reach.kb_id].methods(view_of(caller, reach)).items():
             found.setdefault(name, (reach, description))
     return found
@@ -80,11 +82,11 @@ def _usable(reach: Reach) -> tuple[bool, bool]:
     return bool(reach.route.down), reach.route.by_name
 
 
-def _base_entry(node: Node, reach: Reach) -> Result:
+def _base_entry(node: Node, caller: Caller, reach: Reach) -> Result:
     route = reach.route
     entry = {"kb_id": route.kb_id, "origin": route.origin, "base": reach.base[1], "description": route.description}
     state: Result = {"hops": route.hops + bool(route.hub), "status": "ok"}
-    if down := node.down(route):
+    if down := node.down(route) or node.withheld(route, caller):
         state |= {"status": Failure(down).status, "reason": Failure(down).reason}
     return entry | state | ({"by_name": True} if route.by_name else {})
 

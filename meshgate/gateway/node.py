@@ -8,6 +8,7 @@ from functools import partial
 from meshgate.audit.recorder import Recorder
 from meshgate.bases.base import Base
 from meshgate.bases.failure import Failure
+from meshgate.bases.folder import FolderBase
 from meshgate.bases.transport import Transport
 from meshgate.bases.watched import Probed, Watched
 from meshgate.config.settings import BaseSettings, Folder, Settings
@@ -73,6 +74,11 @@ class Node:
     def down(self, route: Route) -> str:
         """The cause, if any. A folder's route is never marked as down, since asking it costs no time."""
         return self.bases[route.kb_id].down if route.kb_id in self.bases else route.down
+
+    def withheld(self, route: Route, caller: Caller) -> str:
+        """The cause, if an own base may not be read for this caller just now."""
+        base = self.bases.get(route.kb_id)
+        return base.withheld(caller.asker) if isinstance(base, FolderBase) else ""
 
     def _open(self, name: str, base: BaseSettings | None) -> Base:
         """Without settings, it is the trip2g peer of that name."""

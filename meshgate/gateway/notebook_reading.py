@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from msgspec.structs import replace
 
 from meshgate import metrics
+from meshgate.bases.failure import Failure
 from meshgate.bases.writable import WritableBase
 from meshgate.gateway import notebook_arguments as arguments
 from meshgate.gateway.asking import view_of
@@ -34,9 +35,18 @@ MAX_BODY = 262_144  # characters in one answer
 
 
 def shelves(node: Node, caller: Caller, only: str = "") -> list[Shelf]:
+    """For reading. Raises Failure for one that is withheld, where even a missing note would tell something."""
+    found = shared_shelves(node, caller, only)
+    for shelf in found:
+        if cause := shelf.base.withheld(caller.asker):
+            raise Failure(cause)
+    return found
+
+
+def shared_shelves(node: Node, caller: Caller, only: str = "") -> list[Shelf]:
     """The notebooks that the caller can see, by name. A hidden one and a missing one give the same error."""
     found = [
-        Shelf(base, view_of(caller, reach))
+        Shelf(base, view_of(caller, reach), caller.asker)
         for reach in sorted(node.outlook(caller).own, key=lambda reach: reach.kb_id)
         if isinstance(base := node.bases.get(reach.kb_id), WritableBase)
     ]

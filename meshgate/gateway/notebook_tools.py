@@ -64,7 +64,7 @@ TOOLS = (
 
 
 def offered(node: Node, caller: Caller) -> list[Tool]:
-    shelves = reading.shelves(node, caller)
+    shelves = reading.shared_shelves(node, caller)
     writes = any(writable(node, caller, shelf.name) for shelf in shelves)
     # An audit speaks of comments and private fields.
     usable = (tool for tool in TOOLS if caller.inside or tool.run is not editing.validate)

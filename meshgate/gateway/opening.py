@@ -6,6 +6,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from meshgate.bases.base import Base
+from meshgate.bases.folder import FolderBase
 from meshgate.bases.watched import Probed
 from meshgate.config.settings import Folder, Foreign, Settings, Trip2gHub
 from meshgate.config.state import INDEX
@@ -27,8 +28,6 @@ def open_folder(name: str, base: Folder, current: Callable[[], Settings], progre
         from meshgate.bases.writable import WritableBase, ledger_of
 
         return WritableBase(ledger_of(settings, name), _index_file(name, base, settings), progress)
-    from meshgate.bases.folder import FolderBase
-
     return FolderBase(name, base.folder, _index_file(name, base, settings), progress)
 
 

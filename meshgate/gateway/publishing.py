@@ -51,7 +51,7 @@ def objection(
         return ""
     fresh = names - uses_of(old).all
     library, own = Library(entry.folder), policy.filter(writer.principal, base) or Filter(())
-    reader = cache(lambda seen: Reader(library, opened.trusted(), View(seen), ""))
+    reader = cache(lambda seen: Reader(library, opened.trusted_for(writer.asker), View(seen), ""))
     for name in sorted(names if any(audiences.values()) else fresh):
         # The writer must get the file too, or the answer would tell it of one that is hidden from it.
         views = {own, *(one for one, reaches_further in audiences.items() if reaches_further or name in fresh)}

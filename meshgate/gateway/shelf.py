@@ -24,6 +24,7 @@ from meshgate.hub.notebooks.rules import is_sound
 from meshgate.hub.notebooks.types import LISTINGS, Notebook, open_notebook
 from meshgate.hub.notes import BadNote, Note, parse
 from meshgate.policy.facts import Facts, fold
+from meshgate.policy.sameness import Asker
 from meshgate.policy.view import View
 from meshgate.ranking.findings import Hit, Query
 
@@ -58,8 +59,9 @@ _tallies: WeakKeyDictionary[WritableBase, dict[View, _Counted]] = WeakKeyDiction
 
 
 class Shelf:
-    def __init__(self, base: WritableBase, view: View) -> None:
+    def __init__(self, base: WritableBase, view: View, asker: Asker | None = None) -> None:
         self.base, self.name, self.view, self._disk = base, base.name, view, base.ledger.disk
+        self._asker = asker
 
     @cached_property
     def notebook(self) -> Notebook:
@@ -68,7 +70,7 @@ class Shelf:
     @cached_property
     def snapshot(self) -> Snapshot:
         """Raises Failure while the index cannot be trusted."""
-        return self.base.trusted()
+        return self.base.trusted_for(self._asker)
 
     def stored(self, path: str, raw: bytes | None) -> Stored | None:
         """None when `raw` is absent, hidden or no note."""

@@ -106,7 +106,7 @@ class Gate:
         self._allowed, seen = allowed, node.settings.policy.filter(caller.principal, base)
         if paths is not None or seen is None:
             seen = Filter((*allowed.share, *(seen.share if seen else ())), allowed.deny)
-        self.shelf = Shelf(opened, View(seen, inside=True))
+        self.shelf = Shelf(opened, View(seen, inside=True), caller.asker)
 
     def run(self, edit: Edit, changes: Sequence[Change]) -> list[Written]:
         """Blocks. The notes change only if the edit is then carried out."""

@@ -5,32 +5,55 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from meshgate.policy.globs import base_matcher, deny_matcher
-from meshgate.policy.rules import Policy, Rule
+from meshgate.policy.rules import MACHINE_OWNER, PUBLIC, Policy, Rule, members_of
+from meshgate.policy.view import ALL, Selector
+
+Clauses = frozenset[tuple[str, Selector]]  # one for each rule and each name in it
 
 
 class Reading(NamedTuple):
-    """Fingerprints of the rules that bear on reads: one for each rule and principal."""
+    """The rules that bear on reads of one base."""
 
-    shares: frozenset[str]
-    denies: frozenset[str]
+    shares: Clauses
+    reshares: Clauses
+    denies: Clauses
+
+
+class Asker(NamedTuple):
+    """All that the rules may go by."""
+
+    principal: str
+    relayed: bool = False
+    user: str = ""  # set for one who signed in with OAuth
 
 
 @lru_cache(64)
 def reading(policy: Policy, base: str) -> Reading:
     shares = [rule for rule in policy.shares if base_matcher(rule.base)(base)]
     denies = [rule for rule in policy.denies if deny_matcher(rule.base)(base)]
-    return Reading(_marks(shares, "read") | _marks([one for one in shares if one.reshare], "reshare"), _marks(denies))
+    reshares = [rule for rule in shares if rule.reshare]
+    return Reading(_clauses(shares) | {(MACHINE_OWNER, ALL)}, _clauses(reshares), _clauses(denies))
 
 
 @lru_cache(64)
-def is_within(ours: Reading, theirs: Reading) -> bool:
-    """Whether our rules certainly show nobody more than theirs do."""
-    return ours.shares <= theirs.shares and ours.denies >= theirs.denies
+def unconfirmed(ours: Reading, theirs: Reading) -> Reading:
+    """The shares that only we have, and the denies that only they have."""
+    return Reading(ours.shares - theirs.shares, ours.reshares - theirs.reshares, theirs.denies - ours.denies)
 
 
-def _marks(rules: list[Rule], use: str = "") -> frozenset[str]:
-    said = (repr((use, name, rule.selector)) for rule in rules for name in rule.to)
-    return frozenset(sha256(one.encode()).hexdigest()[:32] for one in said)
+def is_within(ours: Reading, theirs: Reading, asker: Asker) -> bool:
+    """Whether our rules certainly show the asker no more than theirs do."""
+    doubts, own = unconfirmed(ours, theirs), asker.principal.split(" ")
+    names = {*own, PUBLIC, asker.user}
+    # A signed-in principal keeps only the groups that our rules name, so it may be in any other.
+    if any(name in names or (asker.user and name.startswith(members_of(""))) for name, _ in doubts.denies):
+        return False
+    doubted, confirmed = (doubts.reshares, theirs.reshares) if asker.relayed else (doubts.shares, theirs.shares)
+    return not any(name in names for name, _ in doubted) or any((name, ALL) in confirmed for name in own)
+
+
+def _clauses(rules: list[Rule]) -> Clauses:
+    return frozenset((name, rule.selector) for rule in rules for name in rule.to)
 
 
 @lru_cache(64)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -20,7 +21,7 @@ from meshgate.gateway.node import Node
 from meshgate.gateway.results import Result
 from meshgate.gateway.writing import Refused, writable
 from meshgate.hub.following.inventory import Inventory, Stock
-from meshgate.hub.following.messages import WAIT, Pull, State, Watch, Write, Written
+from meshgate.hub.following.messages import WAIT, Pull, Rules, State, Watch, Write, Written
 from meshgate.policy.rules import MACHINE_OWNER
 from meshgate.policy.sameness import reading, rules_mark
 from meshgate.protocol.jsonrpc import MALFORMED, RpcError
@@ -28,6 +29,9 @@ from meshgate.server.git import GitServer
 from meshgate.server.running import Running
 
 LOOK = 0.1  # seconds between looks for a change
+STOCKTAKING = 3  # seconds that the rules wait for a folder's sums
+
+NO_BASE = "The leader has no `folder` base of this name"
 
 _WRITES = {tool.name: tool for tool in notebook_tools.TOOLS if tool.writes}
 
@@ -41,21 +45,19 @@ class Feed:
         follower, name = self._admit(request), request.match_info["base"]
         if leader := self._node.settings.leader:
             raise web.HTTPConflict(text=f"This node is a follower itself. Its leader is {leader.url}")
-        if not isinstance(base := self._node.bases.get(name), FolderBase):
-            raise web.HTTPNotFound(text="The leader has no `folder` base of this name")
         try:
             body = await request.read()
             match request.match_info["action"]:
                 case "state":
-                    answer = await self._state(base, msgpack.decode(body, type=Watch))
+                    answer = await self._state(name, msgpack.decode(body, type=Watch))
                 case "pull":
-                    answer = await self._pull(follower, base, msgpack.decode(body, type=Pull))
+                    answer = await self._pull(follower, self._base(name), msgpack.decode(body, type=Pull))
                 case _:
-                    answer = await self._write(follower, name, msgspec.json.decode(body, type=Write))
+                    answer = await self._write(follower, self._base(name).name, msgspec.json.decode(body, type=Write))
         except (*MALFORMED, web.RequestPayloadError):
             raise web.HTTPBadRequest(text="The request is not valid") from None
         except (Failure, OSError) as error:
-            raise web.HTTPServiceUnavailable(text=f"The leader's base cannot answer: {error}") from None
+            raise web.HTTPServiceUnavailable(text=_cannot_answer(error)) from None
         return web.Response(body=answer)
 
     def _admit(self, request: web.Request) -> str:
@@ -73,15 +75,34 @@ class Feed:
             raise web.HTTPForbidden(text=wanted)
         return agent.principal
 
-    async def _state(self, base: FolderBase, watch: Watch) -> bytes:
-        node, until = self._node, time.monotonic() + WAIT
+    def _base(self, name: str) -> FolderBase:
+        if not isinstance(base := self._node.bases.get(name), FolderBase):
+            raise web.HTTPNotFound(text=NO_BASE)
+        return base
+
+    async def _state(self, name: str, watch: Watch) -> bytes:
+        """Gives the rules whatever ails the base, since followers go on serving their copies of it."""
+        node, sums, fault = self._node, None, ""
+        if isinstance(base := node.bases.get(name), FolderBase):
+            try:
+                async with asyncio.timeout(WAIT + STOCKTAKING):
+                    sums = await self._sums(base, watch.seen)
+            except (Failure, OSError) as error:
+                fault = _cannot_answer(error)
         policy = node.settings.policy
-        while (sums := (await self._stock(base)).sums) == watch.seen and time.monotonic() < until:
-            if node.settings.policy is not policy:
+        said = partial(State, node.identity.id, rules_mark(policy, name))
+        if not isinstance(node.bases.get(name), FolderBase):
+            return msgpack.encode(said(Rules(None), None, NO_BASE))
+        return msgpack.encode(said(Rules(reading(policy, name)), sums, fault))
+
+    async def _sums(self, base: FolderBase, seen: list[int]) -> list[int]:
+        """Waits a while for them, or the config, to change."""
+        settings, until = self._node.settings, time.monotonic() + WAIT
+        while (sums := (await self._stock(base)).sums) == seen and time.monotonic() < until:
+            if self._node.settings is not settings:
                 break
             await asyncio.sleep(LOOK)
-        policy = node.settings.policy
-        return msgpack.encode(State(node.identity.id, rules_mark(policy, base.name), reading(policy, base.name), sums))
+        return sums
 
     async def _pull(self, follower: str, base: FolderBase, pull: Pull) -> bytes:
         self._check_meant(pull.leader)
@@ -122,6 +143,10 @@ class Feed:
         if base not in self._inventories:
             self._inventories[base] = Inventory(base.folder)
         return await asyncio.to_thread(self._inventories[base].stock, base.trusted())
+
+
+def _cannot_answer(error: Exception) -> str:
+    return f"The leader's base cannot answer: {str(error) or 'its folder is slow to read'}"
 
 
 def _vouched(settings: Settings, base: str, write: Write) -> tuple[Credential, str]:

@@ -26,7 +26,7 @@ GAUGES = {
     "index_lag_seconds": ("How long the index took to catch up with the latest change, or has taken so far.", "base"),
     "replica_lag_seconds": ("Time since the copy was last known to match the leader.", "base"),
     "replica_following": ("0 while the copy cannot be brought up to date.", "base"),
-    "replica_rules_differ": ("1 while the base is not served, as its rules may show more than the leader's.", "base"),
+    "replica_rules_differ": ("1 while the rules may show more than the leader's, so some are not served.", "base"),
 }
 
 Reading = tuple[str, list[str], float]

@@ -11,6 +11,7 @@ import pytest
 
 from meshgate.config.load import load
 from meshgate.config.problems import ConfigError
+from meshgate.config.state import INDEX
 from meshgate.hub.following.inventory import PARCEL_FILES
 from tests.nodes import Mesh, eventually, hits, request_body, statuses, text
 
@@ -60,6 +61,11 @@ def expect(read, value):
         assert read() == value
 
     eventually(check)
+
+
+def is_withheld(follower, token, reason="has not confirmed its rules"):
+    result = follower.search(token=token)
+    return result["isError"] and statuses(result) == {"kb": "error"} and reason in text(result)
 
 
 def restart(node):
@@ -135,19 +141,25 @@ def test_a_follower_never_shows_what_only_the_leaders_rules_hide(mesh):
     leader.note("pay.md", "# Zloty\n\nA walrus earns zloty.\n")
     leader.note("payroll.md", "---\nmcp_method: payroll\ndescription: Zloty\n---\n# Zloty\n\nPay in zloty.\n")
     leader.policy("more", "kb", {"to": ["public"]})  # the follower shows less, which does no harm
+    follower.configure(bases={"kb": follower.settings["bases"]["kb"] | {"site": True}})
     mesh.start()
     closed = {"deny": [{"to": ["agent:writer"], "paths": ["pay*"]}]}
 
     def shown():
         calls = [("federated_search", {"query": "walrus"}), ("note_html", {"path": "pay.md"}), ("payroll", {})]
         calls += [("notebook_read", {"notebook": "kb", "id": "/pay"}), ("notebook_describe", {"notebook": "kb"})]
+        calls += [("notebook_search", {"query": "walrus"}), ("notebook_list", {})]
         bodies = [request_body("tools/call", {"name": name, "arguments": given}) for name, given in calls]
-        return ["zloty" in str(follower.post(body, WRITER)).lower() for body in (request_body("tools/list"), *bodies)]
+        answers = [follower.post(body, WRITER) for body in (request_body("tools/list"), *bodies)]
+        answers.append(follower.request("GET", "/kb/pay", headers={"Authorization": f"Bearer {WRITER}"})[1])
+        return ["zloty" in str(answer).lower() for answer in answers]
 
-    assert all(shown()[:5])
+    assert all(shown()), shown()
     leader.policy("closed", "kb", **closed)
     expect(lambda: any(shown()), False)
-    assert "must copy the policies" in text(follower.search()) and statuses(follower.search()) == {"kb": "error"}
+    assert is_withheld(follower, WRITER) and hits(follower.search()) == ["kb:open.md", "kb:pay.md"]
+    there, missing = (text(follower.call("notebook_read", WRITER, notebook="kb", id=one)) for one in ("/pay", "/pax"))
+    assert there == missing and there.startswith("unavailable")
     expect(lambda: "not served" in follower.log, True)
     leader.kill()
     follower.kill()
@@ -156,6 +168,54 @@ def test_a_follower_never_shows_what_only_the_leaders_rules_hide(mesh):
     follower.policy("closed", "kb", **closed)
     expect(lambda: follower.search(token=WRITER)["isError"], False)
     assert hits(follower.search(token=WRITER)) == ["kb:open.md"]
+
+
+def test_a_share_that_the_leader_lacks_is_an_outage_for_its_holder_alone(pair):
+    leader, follower = pair
+
+    def listed(token):
+        return follower.call("federated_bases", token)["structuredContent"]["bases"][0]["status"]
+
+    follower.policy("local", "kb", {"to": ["agent:local", "agent:owner"], "paths": ["old.md"]})
+    expect(lambda: is_withheld(follower, LOCAL), True)
+    assert (listed(LOCAL), listed(WRITER)) == ("error", "ok")
+    assert hits(follower.search("ago")) == hits(follower.search("ago", token=WRITER)) == ["kb:old.md"]
+    leader.policy("local", "kb", {"to": ["agent:local"]})
+    expect(lambda: is_withheld(follower, LOCAL), False)
+    assert hits(follower.search("ago", token=LOCAL)) == ["kb:old.md"]
+    (follower.folder / "policies/local.yaml").unlink()
+    (leader.folder / "policies/local.yaml").unlink()
+
+
+def test_the_leaders_rules_hold_while_its_folder_is_away_and_a_removed_base_is_not_served(mesh):
+    leader, follower = hub(mesh)
+    leader.note("pay.md", "A walrus.")
+    mesh.start()
+    (leader.folder / "kb").rename(leader.folder / "away")
+    expect(lambda: "base cannot answer" in follower.log, True)
+    leader.policy("closed", "kb", deny=[{"to": ["agent:writer"], "paths": ["pay.md"]}])
+    expect(lambda: is_withheld(follower, WRITER), True)
+    assert hits(follower.search()) == ["kb:pay.md"] and follower.metric("meshgate_replica_rules_differ") == 1
+
+    # What a proxy gives for a path that it does not pass on.
+    follower.configure(leader={"url": f"http://127.0.0.1:{leader.port}/elsewhere", "token": REPLICA})
+    expect(lambda: "HTTP 404" in follower.log, True)
+    assert hits(follower.search()) == ["kb:pay.md"]
+    follower.configure(leader={"url": leader.url, "token": REPLICA})
+
+    (leader.folder / "policies/closed.yaml").unlink()
+    bases = leader.settings["bases"]
+    leader.configure(bases={})
+    expect(lambda: is_withheld(follower, follower.token, "no longer has the base"), True)
+    expect(lambda: "no `folder` base" in follower.log, True)
+    leader.kill()
+    follower.kill()
+    restart(follower)
+    assert is_withheld(follower, WRITER, "no longer has the base")
+    (leader.folder / "away").rename(leader.folder / "kb")
+    leader.configure(bases=bases)
+    restart(leader)
+    expect(lambda: hits(follower.search(token=WRITER)), ["kb:pay.md"])
 
 
 def test_the_feed_takes_a_replicas_token_alone_and_that_token_nothing_else(pair):
@@ -205,7 +265,9 @@ def test_first_copy_outage_restore_and_replacement(mesh, tmp_path):
     leader.kill()
     killed = time.time()
     follower.kill()
-    restart(follower)
+    shutil.rmtree(follower.folder / INDEX)
+    follower.start()
+    assert eventually(lambda: follower.request("GET", "/readyz"))[0] == 200  # its port was closed until then
     assert hits(follower.search()) == ["kb:kept.md"] and follower.metric("meshgate_replica_following") == 0
     assert time.time() - killed <= follower.metric("meshgate_replica_lag_seconds") + 0.1
     assert "cannot be reached. Nothing was written" in text(follower.call("notebook_write", title="Down", **DRAFT))

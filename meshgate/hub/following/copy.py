@@ -9,10 +9,9 @@ from pathlib import Path
 import msgspec
 
 from meshgate.config.state import write_private
-from meshgate.hub.following.messages import File
+from meshgate.hub.following.messages import File, Rules
 from meshgate.hub.index.files import cause_of, is_note
 from meshgate.hub.notebooks.types import DEFINITION
-from meshgate.policy.sameness import Reading
 
 
 class Copy:
@@ -32,14 +31,14 @@ class Copy:
         except FileNotFoundError:
             return None
 
-    def rules(self) -> Reading | None:
+    def rules(self) -> Rules | None:
         """The leader's, as last heard."""
         try:
-            return msgspec.json.decode(self._rules.read_bytes(), type=Reading)
+            return msgspec.json.decode(self._rules.read_bytes(), type=Rules)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
-    def keep_rules(self, rules: Reading) -> None:
+    def keep_rules(self, rules: Rules) -> None:
         if rules != self.rules():
             write_private(self._rules, msgspec.json.encode(rules))
 

@@ -17,11 +17,16 @@ class Watch(Struct):
     seen: list[int] = []  # the answer waits while the leader's sums are these
 
 
+class Rules(Struct):
+    reading: Reading | None  # None when the leader has no such base
+
+
 class State(Struct):
     leader: str  # its identity
     policy: str  # a fingerprint of its rules for the base
-    reading: Reading
-    sums: Annotated[list[int], Meta(min_length=BUCKETS, max_length=BUCKETS)]
+    rules: Rules
+    sums: Annotated[list[int], Meta(min_length=BUCKETS, max_length=BUCKETS)] | None
+    fault: str = ""  # why there are no sums
 
 
 class Pull(Struct):

@@ -79,8 +79,10 @@ def _find(visit: Visit, sites: "Sites", number: int, name: str) -> "tuple[Place,
     from meshgate.server.site.submitting import forms_at
 
     # Those that answer come first, so that one base's outage does not close the others' forms.
-    for base, folder, view in sorted(sites.values(), key=lambda site: bool(site[0].down)):
-        reader = Reader(_libraries.setdefault(base, Library(folder.folder)), base.trusted(), view, f"/{base.name}")
+    asker = visit.caller.asker
+    for base, folder, view in sorted(sites.values(), key=lambda site: bool(site[0].down or site[0].withheld(asker))):
+        library = _libraries.setdefault(base, Library(folder.folder))
+        reader = Reader(library, base.trusted_for(asker), view, f"/{base.name}")
         if opened := reader.open(reader.snapshot.sight(view).path_of(base.name, number)):
             visit.caller.trail.notes.append((base.name, [opened.note.path]))
             form = forms_at(reader, opened.note).get(name)

@@ -108,7 +108,9 @@ class Site:
             return responses.see(f"/{quote(name)}/")
         base, folder, view = sites[name]
         try:
-            reader = Reader(self._library(base, folder), base.trusted(), view, f"/{quote(name)}")
+            reader = Reader(
+                self._library(base, folder), base.trusted_for(visitor.caller.asker), view, f"/{quote(name)}"
+            )
         except Failure as failure:
             raise Refused(f"These pages cannot be shown now: {failure.reason}.", 503) from None
         with self._running.endpoint.reporter.call(visitor.caller, "site", tracing.begin(None, None)):

@@ -83,7 +83,7 @@ async def explain(visit: Visit, given: Cell) -> Json:
 def _folder(node: Node, kb_id: str) -> FolderBase | None:
     """Only a folder of this node can be listed."""
     base = node.bases.get(kb_id)
-    return base if isinstance(base, FolderBase) and not base.down else None
+    return base if isinstance(base, FolderBase) and not (base.down or base.withheld(None)) else None
 
 
 def _rule(kind: str, rule: Rule) -> Json:
