@@ -1,7 +1,6 @@
 """`serve`: opens the listeners and runs a node until it is told to stop."""
 
 import asyncio
-import gc
 import logging
 import secrets
 import signal
@@ -27,6 +26,7 @@ from meshgate.server.connections import MAX_HEADER_BYTES, MAX_HEADERS, Connectio
 from meshgate.server.door import Door, announced
 from meshgate.server.door_app import door_app
 from meshgate.server.listener import Address, Listener
+from meshgate.server.memory import settle_memory
 from meshgate.server.running import Running
 from meshgate.server.schedule import keep_rotating
 from meshgate.server.starting import Start
@@ -112,10 +112,7 @@ def _patience(settings: Settings) -> float:
 
 
 def _run(serving: Coroutine[None, None, None]) -> None:
-    # What is loaded by now stays for good, and a search makes many short-lived objects but no cycles.
-    # Each closed link leaves a cycle in aiohttp, and a higher threshold would let megabytes of those pile up.
-    gc.freeze()
-    gc.set_threshold(4_000, 20, 20)
+    settle_memory()
     with suppress(KeyboardInterrupt):
         run(serving)
 
