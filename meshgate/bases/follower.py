@@ -24,7 +24,10 @@ from meshgate.hub.following.messages import FEED, WAIT, Parcel, Pull, Rules, Sta
 from meshgate.hub.history.ledger import Edit
 from meshgate.hub.index.files import Listing
 from meshgate.hub.index.snapshot import Snapshot
+from meshgate.policy.facts import Facts
 from meshgate.policy.sameness import Asker, is_within, reading, unconfirmed
+from meshgate.policy.view import View
+from meshgate.ranking.findings import LOST, Findings, Query
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class FollowerBase(FolderBase):
         self.followed = ""  # the identity of the leader that the copy came from; empty until the first copy is done
         self._heard: Rules | None = None
         self._was_lax = False
+        self._lost: dict[str, Facts] = {}  # notes that the leader can no longer read
         self.trouble = "the leader has not been asked yet"
         self._matched = time.time()
         self._copy, self._inventory = Copy(self._keeper.folder), Inventory(self._keeper.folder)
@@ -106,6 +110,16 @@ class FollowerBase(FolderBase):
             raise Failure("withdrawn")
         return super().trusted()
 
+    async def search(self, query: Query, view: View) -> Findings:
+        lost, found = list(self._lost.values()), await super().search(query, view)
+        if lost:
+            missed = await asyncio.to_thread(any, map(view.admits, lost))
+            found.short = LOST if missed else found.short
+        return found
+
+    def _unread(self, snapshot: Snapshot, path: str) -> Facts | None:
+        return self._lost.get(path) or super()._unread(snapshot, path)
+
     def _keep(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -166,6 +180,8 @@ class FollowerBase(FolderBase):
         await asyncio.to_thread(self._copy.keep_rules, state.rules)
         if state.sums is None:
             raise Behind(state.fault)
+        lost = {facts.path: facts for facts in state.lost}
+        self._lost = self._lost | lost  # ahead of their removal, and until their return
         if not self.followed or self._keeper.fault:
             await self.refresh()  # another process may have filled the folder
         stock = await asyncio.to_thread(self._inventory.stock, super().trusted())
@@ -180,6 +196,7 @@ class FollowerBase(FolderBase):
         if faults:
             raise Behind(faults[0])
         super().trusted()
+        self._lost = lost
         self._matched = max(told, self._matched) if sealed else told
         await asyncio.to_thread(self._copy.confirm, state.leader, self._matched, first=sealed is None)
         self.followed = state.leader

@@ -21,7 +21,9 @@ from meshgate.gateway.node import Node
 from meshgate.gateway.results import Result
 from meshgate.gateway.writing import Refused, writable
 from meshgate.hub.following.inventory import Inventory, Stock
-from meshgate.hub.following.messages import WAIT, Pull, Rules, State, Watch, Write, Written
+from meshgate.hub.following.messages import MAX_LOST, WAIT, Pull, Rules, State, Watch, Write, Written
+from meshgate.hub.index.snapshot import Snapshot
+from meshgate.policy.facts import Facts
 from meshgate.policy.rules import MACHINE_OWNER
 from meshgate.policy.sameness import reading, rules_mark
 from meshgate.protocol.jsonrpc import MALFORMED, RpcError
@@ -82,18 +84,19 @@ class Feed:
 
     async def _state(self, name: str, watch: Watch) -> bytes:
         """Gives the rules whatever ails the base, since followers go on serving their copies of it."""
-        node, sums, fault = self._node, None, ""
+        node, sums, fault, lost = self._node, None, "", []
         if isinstance(base := node.bases.get(name), FolderBase):
             try:
                 async with asyncio.timeout(WAIT + STOCKTAKING):
-                    sums = await self._sums(base, watch.seen)
+                    latest = await self._sums(base, watch.seen)
+                sums, lost = latest, _lost(base)
             except (Failure, OSError) as error:
                 fault = _cannot_answer(error)
         policy = node.settings.policy
         said = partial(State, node.identity.id, rules_mark(policy, name))
         if not isinstance(node.bases.get(name), FolderBase):
             return msgpack.encode(said(Rules(None), None, NO_BASE))
-        return msgpack.encode(said(Rules(reading(policy, name)), sums, fault))
+        return msgpack.encode(said(Rules(reading(policy, name)), sums, fault, lost))
 
     async def _sums(self, base: FolderBase, seen: list[int]) -> list[int]:
         """Waits a while for them, or the config, to change."""
@@ -143,6 +146,13 @@ class Feed:
         if base not in self._inventories:
             self._inventories[base] = Inventory(base.folder)
         return await asyncio.to_thread(self._inventories[base].stock, base.trusted())
+
+
+def _lost(base: FolderBase) -> list[Facts]:
+    lost = base.trusted().lost or Snapshot()
+    if len(lost.slots) > MAX_LOST:
+        raise Failure("lost_notes")
+    return [lost.entries[slot].facts for slot in lost.slots.values()]
 
 
 def _cannot_answer(error: Exception) -> str:

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from meshgate.hub.following.comparing import BUCKETS
+from meshgate.policy.facts import Facts
 from meshgate.policy.sameness import Reading
 
 FEED = "/_system/replica"  # then the base, and `state`, `pull` or `write`
 WAIT = 1.0  # seconds that a leader holds a question while nothing changes
+MAX_LOST = 1000  # notes; past that, the leader's base counts as down
 
 Key = Annotated[int, Meta(ge=0)]
 
@@ -27,6 +29,7 @@ class State(Struct):
     rules: Rules
     sums: Annotated[list[int], Meta(min_length=BUCKETS, max_length=BUCKETS)] | None
     fault: str = ""  # why there are no sums
+    lost: list[Facts] = []  # of notes that the leader can no longer read, and so leaves out
 
 
 class Pull(Struct):
