@@ -60,12 +60,16 @@ def test_a_typo_and_an_outage_are_different_errors(ring):
     assert outage["isError"] and source["status"] == "unreachable" and source["reason"]
 
 
-def test_a_peer_that_gave_one_503_is_asked_again(ring, monkeypatch):
-    a, proxy = ring
-    with monkeypatch.context() as patch:
-        patch.setattr(proxy, "alter", lambda tool, _: tool == "mesh_search" and [b"HTTP/1.1 503 No\r\n\r\n"])
-        assert statuses(a.search(kb_id="b/kb")) == {"b/kb": "unreachable"}
-    assert statuses(a.search(kb_id="b/kb")) == {"b/kb": "ok"}
+def test_a_peer_that_gave_one_503_is_asked_again(mesh):
+    a, b = mesh.open("ab", refresh="1h", timeout="60s")
+    with Proxy(b) as proxy:
+        a.peer(b, url=proxy.url)
+        mesh.start()
+        a.wait_for_bases("b/kb")
+        refusals = iter([[b"HTTP/1.1 503 No\r\n\r\n"]])
+        # Catalogues hang, so that no probe can bring b back. Nor is b named, since a named route is always tried.
+        proxy.alter = lambda tool, _: next(refusals, None) if tool == "mesh_search" else proxy.closed.wait() and None
+        assert [statuses(a.search())["b/kb"] for _ in range(2)] == ["unreachable", "ok"]
 
 
 def test_a_dripping_reply_does_not_put_off_the_deadline(ring, monkeypatch):
@@ -83,13 +87,18 @@ def test_a_dripping_reply_does_not_put_off_the_deadline(ring, monkeypatch):
 
 
 def test_a_peer_that_is_heard_from_is_checked_at_once(mesh):
+    """No link, changed catalogue or early retry can bring b back: that is only for a peer that is unreachable."""
     a, b = mesh.open("ab", refresh="1h")
-    mesh.start()
-    a.wait_for_bases("b/kb")
-    b.kill()
-    assert [statuses(a.search())["b/kb"] for _ in range(20)][-1] == "skipped"
-    b.start()
-    eventually(lambda: hits(a.search()) == ["b/kb:w.md", "kb:w.md"] or fail())
+    with Proxy(b) as proxy:
+        a.peer(b, url=proxy.url)
+        b.share(a, "kb")  # or b's catalogue would change with what a offers
+        mesh.start()
+        a.wait_for_bases("b/kb")
+        b.wait_for_bases("a/kb")
+        proxy.alter = lambda *_: b"nonsense"
+        eventually(lambda: statuses(a.search())["b/kb"] == "skipped" or fail())
+        proxy.alter = lambda *_: None
+        eventually(lambda: (b.search() and hits(a.search()) == ["b/kb:w.md", "kb:w.md"]) or fail())
 
 
 def fail():
@@ -230,6 +239,10 @@ def test_a_long_base_name_is_an_argument_and_no_part_of_a_tools_name(single):
 def test_many_matches_and_a_large_note_give_short_answers(single):
     result = single[0].search("penguin story", kb_id="kb")
     assert len(hits(result)) == 10 and "kb:large.md" in hits(result) and len(json.dumps(result)) < 20_000
+    assert result["structuredContent"]["truncated"] and "(more match)" in text(result)
+    for limit, truncated in ((1, True), (7, True), (8, False)):  # eight notes match
+        result = single[0].search("ocelot", kb_id="kb", limit=limit)
+        assert result["structuredContent"]["truncated"] == ("more match" in text(result)) == truncated
     page = single[0].call("note_html", kb_id="kb", path="large.md", format="markdown")["structuredContent"]
     assert len(page["text"]) <= 24_000 and page["next_offset"]
 

@@ -19,6 +19,7 @@ class Answer(NamedTuple):
     failed: list[tuple[str, Failure, int]]
     required: list[str]  # peers that had to answer and did not
     short: list[str]  # foreign bases that answered, and may hold more
+    truncated: bool  # more notes match than `limit` lets through
 
     @property
     def is_error(self) -> bool:
@@ -44,7 +45,8 @@ def listing(answer: Answer, subject: str, about: Result, reader: str) -> Result:
         lines.append(f"- {', '.join(sorted(answer.short)[:FAILURES_NAMED])}: {SHORT}")
     lines += [_hit_text(rank, reach, hit, reader) for rank, (reach, hit, _) in enumerate(hits, 1)]
     results = [hit_entry(*hit) for hit in hits]
-    structured = about | {"partial": bool(answer.failed), "results": results, "sources": sources}
+    flags = {"partial": bool(answer.failed), "truncated": answer.truncated}
+    structured = about | flags | {"results": results, "sources": sources}
     return result("\n".join(lines), structured, error=answer.is_error)
 
 
@@ -93,6 +95,8 @@ def _headline(answer: Answer, subject: str) -> str:
     if answer.is_error:
         return "No source answered, so nothing is known about what matches. Try again later."
     found = f"{count(len(answer.hits), 'note') if answer.hits else 'No notes'} {subject}"
+    if answer.truncated:
+        found += " (more match)"
     if answer.failed:
         return f"{found}. PARTIAL: {len(answer.failed)} of {asked} sources did not answer, so there may be more."
     return f"{found} in {count(asked, 'base')}." + ("" if answer.hits else " Try other words, or fewer filters.")

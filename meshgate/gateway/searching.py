@@ -76,9 +76,11 @@ async def _answer(
 ) -> Answer:
     search = FanOut(node, caller, query, plan)
     await search.run()
-    hits = [(search.answered[one.source], one.hit, one.score) for one in merge(search.sources, limit + bool(but))]
+    ranked = merge(search.sources, limit + 1 + bool(but))  # one more tells whether there are more
+    hits = [(search.answered[one.source], one.hit, one.score) for one in ranked]
     if but:
-        hits = [one for one in hits if (one[0].base, one[1].path) != (but[0].base, but[1])][:limit]
+        hits = [one for one in hits if (one[0].base, one[1].path) != (but[0].base, but[1])]
+    hits, truncated = hits[:limit], len(hits) > limit
     gaps = list(plan.gaps())
     failed = [(reach.kb_id, _failure(reach, cause), search.ms.get(reach, 0)) for reach, cause in gaps]
     failed += [(peer, Failure(cause), 0) for peer, cause in unknown.items()]
@@ -94,7 +96,7 @@ async def _answer(
     required = _missing_required(node, plan, gaps, unknown) if failed else []
     hits = [] if required else hits
     caller.trail.notes += [(reach.kb_id, [hit.path]) for reach, hit, _ in hits]
-    answer = Answer(hits, answered, failed, required, short)
+    answer = Answer(hits, answered, failed, required, short, truncated and not required)
     if failed:
         caller.trail.outcome = "error" if answer.is_error else "partial"
     return answer
