@@ -8,10 +8,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from meshgate.gateway.results import ToolError
 from meshgate.hub.pages import MAX_HEADINGS
-from meshgate.protocol.jsonrpc import MALFORMED
+from meshgate.protocol.jsonrpc import MALFORMED, RpcError, check_values
 from meshgate.ranking.findings import MAX_HEADING_DEPTH, MAX_LIMIT, MAX_QUERY_LENGTH, MAX_TITLE
 
 MATCH_ID = re.compile(r"p([0-9]{1,16}):c([0-9]{1,9})")
+
+
+def unwrapped(text: str, kind: type) -> object:
+    """JSON that came as a string, which hid its values from the request's own count."""
+    try:
+        check_values(raw := text.encode())
+    except RpcError as error:
+        raise ValueError(error.message) from None
+    return msgspec.json.decode(raw, type=kind)
 
 
 def listed(value: object) -> object:
@@ -19,7 +28,7 @@ def listed(value: object) -> object:
     if not isinstance(value, str):
         return value
     try:
-        return msgspec.json.decode(value, type=list)
+        return unwrapped(value, list)
     except MALFORMED:
         return [value]
 

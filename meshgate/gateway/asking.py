@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -96,13 +97,16 @@ async def _call(node: Node, caller: Caller, reaches: Sequence[Reach], tool: str,
     neighbour = node.router.neighbours.get(reaches[0].peer)
     if neighbour is None:
         raise _gone(node, reaches[0].peer)
-    allowed = caller.remaining
+    allowed, loads, name = caller.remaining, node.calls.loads, reaches[0].peer
+    # The public counts as a whole too, so that many addresses do not pass for many light callers.
+    accounts = [(name, account) for account in (caller.credential.who, caller.source) if account]
     hop = Hop(
         ms=max(int(allowed * ONWARD_SHARE * 1000), 0),
         visited=(*caller.hop.visited, node.identity.id),
         budget=len(frozenset().union(*(reach.calls for reach in reaches))) - 1,
         relayed=not caller.inside,
         filters=Filters.of({reach.beyond: way for reach in reaches if (way := narrowing(reach.filters))}),
+        load=loads.begin(accounts, caller.hop.load, time.monotonic()),  # last, so that `end` is sure to follow
     )
     try:
         answer = await node.calls.call(neighbour.peer, tool, call, hop, caller.depth + 1, reply)
@@ -119,6 +123,8 @@ async def _call(node: Node, caller: Caller, reaches: Sequence[Reach], tool: str,
             neighbour.doubted = True
             neighbour.wake.set()
         raise
+    finally:
+        loads.end(accounts, time.monotonic())
     node.router.record(neighbour, None)
     return answer
 

@@ -49,6 +49,7 @@ class Caller:
     depth: int = 0
     hop: Hop = NO_HOP
     trail: Trail = field(default_factory=Trail)
+    source: str = ""  # an anonymous caller's address
 
     @classmethod
     def arriving(cls, credential: Credential, timeout: float, depth: int = 0, hop: Hop = NO_HOP) -> "Caller":
@@ -66,6 +67,12 @@ class Caller:
         """A hub that holds no key for us calls unsigned, and only its depth header tells it from an agent."""
         peer = self.credential.peer
         return peer.kind == "trip2g" if peer else self.depth > 0 and self.principal == PUBLIC
+
+    @property
+    def load(self) -> int | None:
+        """Only a meshgate peer says how hard the caller behind it is pressing."""
+        peer = self.credential.peer
+        return self.hop.load if peer and peer.kind == "meshgate" else None
 
     @property
     def relayed(self) -> bool:

@@ -3,10 +3,9 @@
 from contextlib import suppress
 from typing import Annotated
 
-import msgspec
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
 
-from meshgate.gateway.arguments import Arguments, KbId, Limit, Text, Texts, listed
+from meshgate.gateway.arguments import Arguments, KbId, Limit, Text, Texts, listed, unwrapped
 from meshgate.protocol.jsonrpc import MALFORMED
 from meshgate.ranking.findings import MAX_QUERY_LENGTH
 
@@ -15,7 +14,7 @@ def mapped(value: object) -> object:
     """A mapping from its JSON text."""
     if isinstance(value, str):
         with suppress(*MALFORMED):
-            return msgspec.json.decode(value, type=dict)
+            return unwrapped(value, dict)
     return value
 
 

@@ -25,6 +25,7 @@ from meshgate.mesh import tokens
 from meshgate.mesh.health import DOUBTFUL_SHARE
 from meshgate.mesh.link import MAX_FRAME_BYTES, LinkLost, Socket
 from meshgate.mesh.links import HANDSHAKE, HEARTBEAT, PROOF_HEADER, Links, proof
+from meshgate.mesh.load import Loads
 from meshgate.mesh.messages import CATALOGUE, Hop
 from meshgate.protocol.jsonrpc import HOP_KEY, MALFORMED, REFUSED, TOO_MANY_CALLS, encode
 
@@ -61,7 +62,7 @@ class Calls:
     def __init__(self, identity: str, transport: Transport) -> None:
         self._identity, self._transport = identity, transport
         self._prefix, self._numbers = secrets.token_hex(8), count()
-        self.links = Links()
+        self.links, self.loads = Links(), Loads()
         self.timeout = 0.0  # the node's, against which the silence of a peer is measured
         self.latency: dict[str, float] = {}  # a moving mean of each peer's good calls, in seconds
         self._store: KeyStore | None = None
@@ -179,7 +180,7 @@ class Calls:
         body = encode({"jsonrpc": "2.0", "id": rid, "method": "tools/call", "params": params})
         token = tokens.sign(key, self._identity, rid, body, depth, time.time())
         if link:
-            return await link.call(body, token, depth)
+            return await link.call(body, token, depth, hop.load)
         if peer.url is None:
             if elsewhere:
                 return await elsewhere.call(peer.name, body, token, depth)

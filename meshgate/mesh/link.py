@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import count
+from operator import itemgetter
 from typing import Annotated, Any, Final, Literal
 
 import msgspec
@@ -14,11 +15,12 @@ from msgspec import Meta, Struct
 
 from meshgate.bases.failure import Failure
 from meshgate.bases.transport import MAX_REPLY_BYTES, HttpFailure
+from meshgate.mesh.load import room
 from meshgate.protocol.jsonrpc import DEPTH_HEADER, MALFORMED, MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 
-MAX_IN_FLIGHT = 256  # calls in each direction; further ones wait for their turn
+MAX_IN_FLIGHT = 256  # calls in each direction; further ones wait for their turn, the lightest load first
 MAX_FRAME_BYTES = MAX_REPLY_BYTES + 1024
 MAX_BATCH = 64  # frames in one message
 BATCH_BYTES = 64 * 1024  # a larger frame goes alone
@@ -57,8 +59,9 @@ class LinkLost(Failure):
 class Link:
     def __init__(self, socket: Socket, answer: Answer) -> None:
         self._socket, self._answer, self._loop = socket, answer, asyncio.get_running_loop()
-        self._ids, self._room = count(), asyncio.Semaphore(MAX_IN_FLIGHT)
+        self._ids = count()
         self._asked: dict[int, asyncio.Future[Frame | None]] = {}
+        self._queued: dict[int, tuple[int, Frame]] = {}  # those of `_asked` that wait for room, with their loads
         self._serving: dict[int, asyncio.Task[None]] = {}  # until the reply leaves, so that none pile up unread
         self._unsent: dict[tuple[int, int], Frame] = {}  # by kind and id, oldest first
         self._posted, self._all_sent = asyncio.Event(), asyncio.Event()
@@ -67,23 +70,22 @@ class Link:
         self._chore = self._loop.create_task(self._write())
         self.open, self.heard = True, time.monotonic()
 
-    async def call(self, body: bytes, token: str, depth: int) -> bytes:
+    async def call(self, body: bytes, token: str, depth: int, load: int = 0) -> bytes:
         if len(body) > MAX_REQUEST_BYTES:
             raise HttpFailure(413, "")
-        await self._room.acquire()
+        if not self.open:
+            raise LinkLost
         number = next(self._ids)
+        waiting: asyncio.Future[Frame | None] = self._loop.create_future()
+        self._asked[number], self._queued[number] = waiting, (load, Frame(CALL, number, depth, body, token))
         try:
-            if not self.open:
-                raise LinkLost
-            waiting: asyncio.Future[Frame | None] = self._loop.create_future()
-            self._asked[number] = waiting
-            self._post(Frame(CALL, number, depth, body, token))
+            self._fill_room()
             reply = await waiting
         finally:
-            self._room.release()
-            unsent = self._unsent.pop((CALL, number), None)
+            unsent = self._queued.pop(number, None) or self._unsent.pop((CALL, number), None)
             if self._asked.pop(number, None) and not unsent:
                 self._post(Frame(CANCEL, number))
+            self._fill_room()
         if reply is None:
             raise LinkLost
         if reply.number != 200:
@@ -130,6 +132,14 @@ class Link:
     async def closed(self) -> None:
         await asyncio.gather(self._chore, return_exceptions=True)
 
+    def _fill_room(self) -> None:
+        while self._queued and self.open:
+            load, frame = min(self._queued.values(), key=itemgetter(0))
+            if len(self._asked) - len(self._queued) >= room(MAX_IN_FLIGHT, load):
+                return
+            del self._queued[frame.id]
+            self._post(frame)
+
     def _take(self, frame: Frame) -> int | None:
         """Acts on a frame, or gives the HTTP status that refuses it."""
         if frame.kind == REPLY:
@@ -143,7 +153,7 @@ class Link:
             self.close(WSCloseCode.UNSUPPORTED_DATA)
         elif len(frame.body) > MAX_REQUEST_BYTES:
             return 413
-        elif len(self._serving) >= MAX_IN_FLIGHT:
+        elif len(self._serving) >= room(MAX_IN_FLIGHT, 0):
             return 429
         elif self.open:
             self._serving[frame.id] = self._loop.create_task(self._serve(frame))

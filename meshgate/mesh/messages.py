@@ -90,6 +90,7 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     visited: Annotated[tuple[Short, ...], Meta(max_length=MAX_DEPTH)] = ()
     budget: Whole | None = None  # calls that it may cause further on
     relayed: bool = False
+    load: Whole = 0  # how hard its caller is pressing
     filters: Filters | None = None
 
 

@@ -17,6 +17,10 @@ UNAUTHORISED = 401  # our own codes lie outside the reserved range, and repeat t
 TOO_MANY_CALLS = 429
 
 MAX_REQUEST_BYTES = 2**20
+# Decoded, `{},` takes 24 times its size.
+MAX_VALUES = 10_000
+MAX_PEER_VALUES = 100_000  # a call may name every route of a catalogue, each with its filters
+MAX_ID = 1000  # characters; the reply repeats it
 
 HOP_KEY = "dev.meshgate/hop"
 DEPTH_HEADER = "X-MCP-Federation-Depth"
@@ -73,7 +77,18 @@ encode = msgspec.json.Encoder().encode
 MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
+def check_values(text: bytes, most: int = MAX_VALUES) -> None:
+    """Refuses JSON without decoding it, by the commas and opening brackets that lie outside its strings."""
+    if len(text) > most:
+        unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        outside = b"".join(unescaped.split(b'"', 4 * most)[::2])  # a value and its key have at most four quotes
+        if sum(map(outside.count, b",[{")) >= most:
+            message = f"A request may hold at most {MAX_VALUES} JSON values, and a peer's {MAX_PEER_VALUES}"
+            raise RpcError(INVALID_REQUEST, message, status=413)
+
+
 def parse(body: bytes) -> Message:
+    check_values(body, MAX_PEER_VALUES)
     try:
         message = _decode(body)
     except msgspec.ValidationError as error:
@@ -82,6 +97,8 @@ def parse(body: bytes) -> Message:
         raise RpcError(PARSE_ERROR, "The body is not JSON in UTF-8, or is nested too deeply", status=400) from None
     if message.jsonrpc != "2.0" or (message.method is UNSET and not (message.result or message.error)):
         raise RpcError(INVALID_REQUEST, 'A request needs `jsonrpc: "2.0"` and a `method`', status=400)
+    if isinstance(message.id, str) and len(message.id) > MAX_ID:
+        raise RpcError(INVALID_REQUEST, f"An `id` may have at most {MAX_ID} characters", status=400)
     return message
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from ipaddress import IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING
 
+from meshgate.mesh.load import room
 from meshgate.policy.rules import PUBLIC
 from meshgate.protocol.jsonrpc import TOO_MANY_CALLS, RpcError
 
@@ -20,6 +21,7 @@ MAX_CALLS_ANONYMOUS = 64
 BUSY = 512
 FEW = 8
 MAX_CALLS = 1024
+CALL_BYTES = 64 * 1024  # a request is held until its call ends, so it counts once more for each of these
 
 OVERLOADED = 503
 ANONYMOUS_AT = f"{PUBLIC}@"
@@ -30,6 +32,7 @@ _NEARBY = tuple(
 )
 
 working_for: ContextVar[str] = ContextVar("working_for", default="")
+working_load: ContextVar[int] = ContextVar("working_load", default=0)
 
 
 def account(who: str, source: str) -> str:
@@ -43,28 +46,30 @@ class InFlight:
         self._all = self._anonymous = 0
 
     @contextmanager
-    def call(self, caller: str) -> Iterator[None]:
-        """Raises RpcError when there is no room."""
+    def call(self, caller: str, size: int = 0, load: int | None = None) -> Iterator[None]:
+        """Raises RpcError when there is no room. `size` is the request's, in bytes."""
         held, anonymous = self._calls.get(caller, 0), caller.startswith(ANONYMOUS_AT)
         most = MAX_CALLS_ANONYMOUS if anonymous else MAX_CALLS_EACH
         if self._all >= MAX_CALLS or (anonymous and self._anonymous >= PUBLIC_SHARES * most):
             raise _refusal(caller, OVERLOADED, "This node has too many calls in flight")
-        if held >= most:
+        if held >= most and held >= room(most, load):
             raise _refusal(caller, TOO_MANY_CALLS, f"Over the limit of {most} calls in flight")
-        if held >= FEW and self._all >= BUSY:
+        if self._all >= BUSY and held >= room(FEW, load):
             raise _refusal(caller, TOO_MANY_CALLS, f"This node is busy, and takes {FEW} calls at a time from a caller")
-        self._calls[caller] = held + 1
-        self._all += 1
-        self._anonymous += anonymous
-        before = working_for.set(caller)
+        weight = 1 + size // CALL_BYTES
+        self._calls[caller] = held + weight
+        self._all += weight
+        self._anonymous += anonymous * weight
+        before, load_before = working_for.set(caller), working_load.set(load or 0)
         try:
             yield
         finally:
             working_for.reset(before)
-            if held := self._calls.pop(caller) - 1:
+            working_load.reset(load_before)
+            if held := self._calls.pop(caller) - weight:
                 self._calls[caller] = held
-            self._all -= 1
-            self._anonymous -= anonymous
+            self._all -= weight
+            self._anonymous -= anonymous * weight
 
 
 def _refusal(caller: str, status: int, reason: str) -> RpcError:

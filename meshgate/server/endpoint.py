@@ -16,6 +16,7 @@ from meshgate.gateway.for_trip2g import call_for_trip2g
 from meshgate.gateway.node import Node
 from meshgate.gateway.relay import MESH_CALLS
 from meshgate.mesh import rekeying
+from meshgate.mesh.load import leeway
 from meshgate.mesh.messages import Hop
 from meshgate.policy.rules import PUBLIC
 from meshgate.protocol import eras, jsonrpc
@@ -59,10 +60,12 @@ class Endpoint:
                 await self.shared.catch_up()
             user = None if local else await self._authenticator.signed_in(headers.get("Authorization"))
             caller = await self._admit(body, headers, params, local, user, source)
+            if not caller.credential.peer:
+                jsonrpc.check_values(body)
             if request_id is None or message.method is UNSET:
                 return 202, b""
             modern = eras.is_modern(message.method, params, headers)
-            with self.in_flight.call(account(caller.credential.who, source)):
+            with self.in_flight.call(account(caller.credential.who, source), len(body), caller.load):
                 if message.method == "tools/call":
                     with self.reporter.call(caller, params.name, _trace(params, headers)):
                         result = await self._call(caller, params)
@@ -105,32 +108,35 @@ class Endpoint:
         credential = local or user or self._authenticator.identify(headers.get("Authorization"), body, depth)
         if self.shared and isinstance(credential, Signed) and credential.peer and credential.claims:
             await self.shared.spend(credential.peer.name, credential.claims)
-        if not local and not await self.within_rate(credential.who, source):
-            message = f"Over the limit of {settings.rate:g} calls a second (`limits.rate`). Try again shortly"
-            raise RpcError(TOO_MANY_CALLS, message, status=429).refusing(credential.who, "rate")
         hop = NO_HOP
         if credential.peer:
             self._node.router.heard_from(credential.peer.name)
             depth = max(depth, 1)  # a peer is a hop away, whatever it says
             if params.meta and params.meta.hop:
                 hop = _decoded(_decode_hop, params.meta.hop, "_meta")
+        caller = Caller.arriving(credential, settings.timeout, depth, hop)
+        if credential.principal == PUBLIC:
+            caller.source = source
+        if not local and not await self.within_rate(credential.who, source, caller.load):
+            message = f"Over the limit of {settings.rate:g} calls a second (`limits.rate`). Try again shortly"
+            raise RpcError(TOO_MANY_CALLS, message, status=429).refusing(credential.who, "rate")
         if max(depth, len(hop.visited)) > settings.max_depth:
             raise RpcError(INTERNAL_ERROR, "federation max depth exceeded").refusing(credential.who, "too_deep")
         if self._node.identity.id in hop.visited:
             raise RpcError(INTERNAL_ERROR, "this call has been here before").refusing(credential.principal, "loop")
-        return Caller.arriving(credential, settings.timeout, depth, hop)
+        return caller
 
-    async def within_rate(self, who: str, source: str) -> bool:
+    async def within_rate(self, who: str, source: str, load: int | None = None) -> bool:
         rate = self._node.settings.rate
-        return await self.admits(account(who, source), rate) and (
+        return await self.admits(account(who, source), rate, leeway(rate, load)) and (
             who != PUBLIC or await self.admits(PUBLIC, PUBLIC_SHARES * rate)
         )
 
-    async def admits(self, bucket: str, rate: float) -> bool:
+    async def admits(self, bucket: str, rate: float, credit: float = 0) -> bool:
         """Counts one request, for all of the node's processes together. While the store is away, for this one."""
-        if self.shared and (verdict := await self.shared.admits(bucket, rate)) is not None:
+        if self.shared and (verdict := await self.shared.admits(bucket, rate, credit)) is not None:
             return verdict
-        return self._limiter.admits(bucket, rate, time.monotonic())
+        return self._limiter.admits(bucket, rate, time.monotonic(), credit)
 
     async def _dispatch(self, caller: Caller, method: str, params: Params, modern: bool) -> Result:
         node = self._node

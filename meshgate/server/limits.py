@@ -13,7 +13,8 @@ class RateLimiter:
     def __len__(self) -> int:
         return len(self._buckets)
 
-    def admits(self, principal: str, rate: float, now: float) -> bool:
+    def admits(self, principal: str, rate: float, now: float, credit: float = 0) -> bool:
+        """With `credit`, of at most a full bucket, the call may overdraw. Calls with less wait until that is repaid."""
         if len(self._buckets) >= self._sweep_at:
             # An issuer can have any number of users, and a full bucket is as good as none.
             self._buckets = {name: bucket for name, bucket in self._buckets.items() if now < bucket[2]}
@@ -21,5 +22,6 @@ class RateLimiter:
         size = max(rate, 1.0)
         left, then, _ = self._buckets.get(principal, (size, now, now))
         left = min(size, left + (now - then) * rate)
-        self._buckets[principal] = (left - 1 if left >= 1 else left, now, now + size / rate)
-        return left >= 1
+        admitted = left + credit >= 1
+        self._buckets[principal] = (left - admitted, now, now + 2 * size / rate)
+        return admitted

@@ -8,7 +8,7 @@ from functools import partial
 from threading import Lock
 from typing import Any
 
-from meshgate.server.admission import ANONYMOUS_AT, working_for
+from meshgate.server.admission import ANONYMOUS_AT, working_for, working_load
 
 THREADS = 32
 THREADS_EACH = 2  # the work holds the interpreter's lock, so more would only slow the event loop
@@ -18,7 +18,7 @@ THREADS_PUBLIC = 4
 @dataclass
 class _Lane:
     pool: ThreadPoolExecutor
-    jobs: deque[tuple[Future[Any], Callable[[], Any]]] = field(default_factory=deque)
+    jobs: deque[tuple[Future[Any], Callable[[], Any], int]] = field(default_factory=deque)  # lightest load first
     turns: int = 0  # running, or waiting in the pool
 
 
@@ -41,7 +41,8 @@ class FairThreads(ThreadPoolExecutor):
             )
             # A caller that keeps asking and hanging up must not pile up work.
             lane.jobs = deque(job for job in lane.jobs if not job[0].cancelled())
-            lane.jobs.append((future, partial(fn, *args, **kwargs)))
+            load = working_load.get()
+            lane.jobs.insert(sum(job[2] <= load for job in lane.jobs), (future, partial(fn, *args, **kwargs), load))
             if lane.turns < THREADS_EACH:
                 lane.turns += 1
                 lane.pool.submit(self._turn, caller, lane)

@@ -19,11 +19,11 @@ from tests.proxy import Proxy
 NOISY = "n" * 32
 
 
-def fill(stack, in_flight, caller):
+def fill(stack, in_flight, caller, **about):
     """How many calls got in, and the status that stopped the next."""
     for count in range(10_000):
         try:
-            stack.enter_context(in_flight.call(caller))
+            stack.enter_context(in_flight.call(caller, **about))
         except RpcError as error:
             return count, error.status
     raise AssertionError("no call was refused")
@@ -35,6 +35,37 @@ def test_a_busy_node_keeps_its_last_room_for_callers_with_few_calls():
         with ExitStack() as stack:
             got = [fill(stack, in_flight, f"agent:{number}") for number in range(67)]
         assert got == [(256, 429)] * 2 + [(8, 429)] * 63 + [(8, 503), (0, 503)]
+
+
+def test_a_large_request_counts_as_several_calls():
+    in_flight = InFlight()
+    for _ in range(2):
+        with ExitStack() as stack:
+            got = [fill(stack, in_flight, account("public", str(number)), size=1_000_000) for number in range(5)]
+        assert got == [(4, 429)] * 3 + [(4, 503), (0, 503)]
+
+
+@pytest.mark.parametrize(("others", "counts"), [(0, [282, 22, 16]), (2, [12, 2, 2])], ids=["idle", "busy"])
+def test_a_peers_heavy_callers_leave_calls_in_flight_for_its_light_ones(others, counts):
+    in_flight = InFlight()
+    with ExitStack() as stack:
+        for number in range(others):
+            fill(stack, in_flight, f"agent:{number}")
+        assert [fill(stack, in_flight, "peer:a", load=load)[0] for load in (256, 10, 0)] == counts
+
+
+def test_a_peers_light_callers_get_a_thread_before_its_heavy_ones(monkeypatch):
+    monkeypatch.setattr(threads, "THREADS_EACH", 1)
+    release, order = threading.Event(), []
+    with threads.FairThreads() as pool:
+        jobs = []
+        for load in (0, 200, 201, 3):
+            with InFlight().call("peer:a", load=load):
+                jobs.append(pool.submit(lambda load=load: release.wait() and order.append(load)))
+        release.set()
+        for job in jobs:
+            job.result(10)
+    assert order == [0, 3, 200, 201]
 
 
 def test_anonymous_callers_together_leave_room_for_known_ones():

@@ -1,6 +1,8 @@
 """Input just under and far over each limit on size."""
 
 import gzip
+import json
+import random
 import re
 import sys
 from pathlib import Path
@@ -14,7 +16,15 @@ from meshgate.hub import frontmatter, notes
 from meshgate.mesh.messages import Catalogue
 from meshgate.mesh.offers import ROUTES_PER_CATALOGUE
 from meshgate.mesh.routes import own_route
-from meshgate.protocol.jsonrpc import MAX_REQUEST_BYTES
+from meshgate.protocol.jsonrpc import (
+    MAX_ID,
+    MAX_PEER_VALUES,
+    MAX_REQUEST_BYTES,
+    MAX_VALUES,
+    RpcError,
+    check_values,
+    parse,
+)
 from meshgate.ranking.findings import MAX_QUERY_LENGTH
 from tests.nodes import Mesh, hits, request_body, text
 
@@ -28,7 +38,7 @@ SENT = {
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     with Mesh(tmp_path_factory.mktemp("mesh")) as mesh:
-        node = mesh.node("n")
+        node = mesh.node("n", bases={"kb": {"folder": "kb", "writable": True}})
         node.note("w.md", "A walrus.")
         mesh.start()
         yield node
@@ -66,8 +76,63 @@ def test_json_nesting(node, place):
         return node.post(b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":%b}' % params)
 
     assert "result" in post(500)[1]
-    status, reply = post(400_000)
+    status, reply = post(90_000)
     assert status == 400 and "nested too deeply" in reply["error"]["message"]
+
+
+def test_values_are_counted_outside_strings_alone():
+    rng = random.Random(1)
+
+    def made(depth):
+        """A value with no empty list or mapping, and its count."""
+        if not depth or rng.random() < 0.3:
+            return rng.choice([1, None, "".join(rng.choices('\\",[{é', k=rng.randrange(9)))]), 1
+        values, counts = zip(*(made(depth - 1) for _ in range(rng.randint(1, 4))), strict=True)
+        return rng.choice([values, {f'{n},"\\': one for n, one in enumerate(values)}]), 1 + sum(counts)
+
+    for _ in range(300):
+        value, count = made(3)
+        check_values(raw := json.dumps([value]).encode(), count + 1)
+        with pytest.raises(RpcError):
+            check_values(raw, count)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/mcp", request_body("tools/call", {"name": "search", "arguments": {"query": "walrus", "pad": "PAD"}})),
+        ("/mcp", request_body("ping", {"_meta": {"tracestate": "PAD"}})),
+        ("/_system/graphql", b'{"query": "{__typename}", "variables": {"pad": "PAD"}}'),
+    ],
+    ids=["arguments", "meta", "graphql"],
+)
+def test_json_values(node, path, body):
+    def post(pad):
+        return node.post(body.replace(b'"PAD"', json.dumps(pad).encode()), path=path)
+
+    assert post([0] * (MAX_VALUES - 20))[0] == post("{}," * 300_000)[0] == 200
+    for status, reply in (post([0] * MAX_VALUES), post([{}] * 200_000)):
+        assert status == 413 and f"{MAX_VALUES} JSON values" in str(reply)
+
+
+def test_json_values_inside_a_string(node):
+    assert "JSON values" in text(node.search(tags=json.dumps([{}] * 200_000)))
+    assert "JSON values" in text(node.call("notebook_validate", fields=json.dumps({"a": [{}] * 200_000})))
+
+
+def test_a_peer_may_send_more_values():
+    assert parse(request_body("ping", {"pad": [0] * (MAX_PEER_VALUES - 20)})).method == "ping"
+    with pytest.raises(RpcError):
+        parse(request_body("ping", {"pad": [0] * MAX_PEER_VALUES}))
+
+
+def test_id_length(node):
+    def post(length):
+        return node.post(json.dumps({"jsonrpc": "2.0", "id": "i" * length, "method": "ping"}))
+
+    assert post(MAX_ID)[1]["id"] == "i" * MAX_ID
+    status, reply = post(MAX_ID + 1)
+    assert (status, reply["id"]) == (400, None) and f"{MAX_ID} characters" in reply["error"]["message"]
 
 
 def test_query_length(node):

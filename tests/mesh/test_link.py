@@ -123,7 +123,7 @@ async def test_a_frame_passes_the_checks_of_a_post_and_garbage_ends_the_link(off
 
 
 async def test_calls_past_the_limit_wait_and_a_cancelled_one_ends_at_the_other_side(aiohttp_client, monkeypatch):
-    monkeypatch.setattr(link, "MAX_IN_FLIGHT", 2)
+    monkeypatch.setattr(link, "MAX_IN_FLIGHT", 1)  # and one more for calls with no load
     running, events = set(), asyncio.Queue()
 
     async def answer(body, headers):

@@ -69,7 +69,7 @@ def test_a_wrong_modern_envelope_is_refused(node, method, change, expected):
     [
         (b"", (400, -32700)),
         (b'{"jsonrpc":"2.0","id":1,"method":"\xff"}', (400, -32700)),
-        (b'{"x":' + b"[" * 200_000, (400, -32700)),
+        (b'{"x":' + b"[" * 90_000, (400, -32700)),
         (b"[]", (400, -32600)),
         (b'{"jsonrpc":"2.0","id":null,"method":"ping"}', (400, -32600)),
         (b'{"jsonrpc":"1.0","id":1,"method":"ping"}', (400, -32600)),

@@ -12,7 +12,7 @@ from graphql import GraphQLError, build_schema, execute, parse, validate
 
 from meshgate import tracing
 from meshgate.gateway.caller import ANONYMOUS, Caller
-from meshgate.protocol.jsonrpc import TOO_MANY_CALLS, UNAUTHORISED, RpcError
+from meshgate.protocol.jsonrpc import TOO_MANY_CALLS, UNAUTHORISED, RpcError, check_values
 from meshgate.server.admission import account, request_source
 from meshgate.server.graphql import Visit
 from meshgate.server.running import Running
@@ -44,8 +44,9 @@ class GraphQL:
         source = request_source(request)
         try:
             visit = await self._admit(request, source)
-            with endpoint.in_flight.call(account(visit.caller.credential.who, source)):
-                return await self._run(request, visit)
+            check_values(body := await request.read())
+            with endpoint.in_flight.call(account(visit.caller.credential.who, source), len(body)):
+                return await self._run(request, body, visit)
         except RpcError as error:
             endpoint.reporter.refusal(error)
             refusal = _errors(error.status, error.message)
@@ -53,10 +54,10 @@ class GraphQL:
                 refusal.headers["Retry-After"] = str(ceil(1 / self._running.node.settings.rate))
             return refusal
 
-    async def _run(self, request: web.Request, visit: Visit) -> web.Response:
+    async def _run(self, request: web.Request, body: bytes, visit: Visit) -> web.Response:
         reporter = self._running.endpoint.reporter
         try:
-            given = json.loads(await request.read())
+            given = json.loads(body.decode("utf-8-sig"))  # UTF-16 could hide values from their count
             query, variables, name = given["query"], given.get("variables") or {}, given.get("operationName") or None
             if not (isinstance(query, str) and isinstance(variables, dict) and isinstance(name, str | None)):
                 raise TypeError

@@ -45,9 +45,10 @@ local time, rate = redis.call('TIME'), tonumber(ARGV[1])
 local now, size = time[1] + time[2] / 1e6, math.max(rate, 1)
 local bucket = redis.call('HMGET', KEYS[1], 'left', 'then')
 local left = math.min(size, (bucket[1] or size) + math.max(0, now - (bucket[2] or now)) * rate)
-redis.call('HSET', KEYS[1], 'left', left >= 1 and left - 1 or left, 'then', string.format('%.6f', now))
-redis.call('EXPIRE', KEYS[1], math.ceil(size / rate) + 1)
-return left >= 1 and 1 or 0
+local taken = left + ARGV[2] >= 1 and 1 or 0
+redis.call('HSET', KEYS[1], 'left', left - taken, 'then', string.format('%.6f', now))
+redis.call('EXPIRE', KEYS[1], math.ceil(2 * size / rate) + 1)
+return taken
 """
 _CLAIM = """
 redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2])
@@ -131,10 +132,10 @@ class Shared:
             message = "This node cannot check signed calls just now. Try again shortly"
             raise RpcError(INTERNAL_ERROR, message, status=503).refusing(f"peer:{peer}", "state") from None
 
-    async def admits(self, bucket: str, rate: float) -> bool | None:
+    async def admits(self, bucket: str, rate: float, credit: float = 0) -> bool | None:
         """As `RateLimiter.admits`, for all processes together. None while the store is away."""
         try:
-            return bool(await self.ask(self._take, [f"{self.prefix}rate:{bucket}"], [rate]))
+            return bool(await self.ask(self._take, [f"{self.prefix}rate:{bucket}"], [rate, credit]))
         except Away:
             return None
 
