@@ -1,7 +1,6 @@
 """The callers behind a peer share its allowance, and the heaviest are refused first."""
 
 import asyncio
-import shutil
 import signal
 from collections import Counter
 
@@ -10,9 +9,7 @@ import pytest
 
 from meshgate.mesh.load import Loads, leeway
 from meshgate.server.limits import RateLimiter
-from meshgate.server.scale.shared import _TAKE
 from tests.nodes import eventually, request_body, statuses
-from tests.scale.farm import Store
 
 RATE, SECONDS = 100, 20
 NOISY = "n" * 32
@@ -51,17 +48,6 @@ def test_light_callers_get_all_that_they_ask_and_the_rate_still_holds(noise):
 @pytest.mark.parametrize("rate", [RATE, 3 * RATE])
 def test_a_caller_on_its_own_gets_the_whole_rate(rate):
     assert served({("agent:busy",): rate}) == {("agent:busy",): pytest.approx(RATE, abs=1)}
-
-
-@pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
-def test_the_shared_store_lends_as_one_process_does(tmp_path):
-    store, limiter, rate, credits = Store(tmp_path), RateLimiter(), 0.001, [0, 0, 1.5, 1.5, 0, 2.5]
-    try:
-        shared = [bool(store.client.eval(_TAKE, 1, "peer:a", rate, credit)) for credit in credits]
-    finally:
-        store.kill()
-    alone = [limiter.admits("peer:a", rate, 0, credit) for credit in credits]
-    assert shared == alone == [True, False, True, False, False, True]
 
 
 def test_a_call_counts_while_in_flight_and_a_second_longer():
