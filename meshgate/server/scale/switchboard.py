@@ -19,6 +19,18 @@ from meshgate.mesh.links import COMEBACK, HEARTBEAT, Links
 from meshgate.server.scale.shared import CHECK, Shared
 
 _LOST = 0  # in place of an HTTP status
+STALE = 3  # seconds of silence after which a process, frozen perhaps, no longer counts as holding a link
+
+# A peer's holders are scored by when each last said so, on the store's clock.
+_NOW = """
+local time = redis.call('TIME')
+local now, stale = time[1] + time[2] / 1e6, tonumber(ARGV[1])
+"""
+_HOLD = f"""{_NOW}
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - stale)
+return redis.call('ZADD', KEYS[1], now, ARGV[2])
+"""
+_FRESH = f"{_NOW}return redis.call('ZREVRANGEBYSCORE', KEYS[1], '+inf', now - stale)"
 
 
 class Message(msgspec.Struct, array_like=True):
@@ -38,6 +50,7 @@ class Switchboard:
         self._shared, self._links, self._redis = shared, links, shared.redis
         self._me, self._ids = f"{shared.prefix}process:{secrets.token_hex(8)}", count()
         self._all = f"{shared.prefix}all"
+        self._hold, self._fresh = self._redis.register_script(_HOLD), self._redis.register_script(_FRESH)
         self._asked: dict[int, asyncio.Future[Message]] = {}
         self._serving: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -63,7 +76,7 @@ class Switchboard:
         """Raises LinkLost when the call should be signed afresh and made again."""
         try:
             while True:
-                for holder in await self._shared.ask(self._redis.smembers, self._holders(peer)):
+                for holder in await self._freshest_first(peer):
                     call = Message("call", self._me, next(self._ids), peer, depth, body, token)
                     if reply := await self._exchange(holder, call):
                         if reply.number == 200:
@@ -87,7 +100,10 @@ class Switchboard:
             await self._shared.ask(self._redis.set, self._holders(peer) + ":due", 1, px=int(COMEBACK * 1000))
 
     async def _gone(self, peer: str, holder: bytes | str) -> None:
-        await self._shared.ask(self._redis.srem, self._holders(peer), holder)
+        await self._shared.ask(self._redis.zrem, self._holders(peer), holder)
+
+    async def _freshest_first(self, peer: str) -> list[bytes]:
+        return list(await self._shared.ask(self._fresh, [self._holders(peer)], [STALE]))
 
     def _holders(self, peer: str) -> str:
         return f"{self._shared.prefix}link:{peer}"
@@ -98,6 +114,7 @@ class Switchboard:
             listening = await self._send(holder, call)
             while listening and not (await asyncio.wait([waiting], timeout=CHECK))[0]:
                 listening = (await self._shared.ask(self._redis.pubsub_numsub, holder))[0][1]
+                listening = listening and holder in await self._freshest_first(call.peer)
             return waiting.result() if waiting.done() else None
         except asyncio.CancelledError:
             self._start(self._tell(holder, Message("cancel", self._me, call.id)))
@@ -150,7 +167,7 @@ class Switchboard:
         await self._tell(call.sender, reply)
 
     async def _announce(self) -> None:
-        """Over and over, since the store may have forgotten."""
+        """Over and over, since the store may have forgotten, and to show that this process still runs."""
         held: set[str] = set()
         while True:
             self._changed.clear()
@@ -159,7 +176,7 @@ class Switchboard:
                 for peer in held - now:
                     await self._gone(peer, self._me)
                 for peer in now:
-                    if await self._shared.ask(self._redis.sadd, self._holders(peer), self._me):
+                    if await self._shared.ask(self._hold, [self._holders(peer)], [STALE, self._me]):
                         await self._send(self._all, Message("linked", self._me, peer=peer))
                 held = now
             with suppress(TimeoutError):
