@@ -95,6 +95,20 @@ tests:
             exp_annotations: {summary: "An edit at alice is not in force, and would stop a restart. Run `meshgate check` there."}
       - {alertname: MeshgateConfigBroken, eval_time: 4m}
 
+  - name: a store that stays out of one replica's reach, but not one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'meshgate_state_up{node="alice", instance="1"}', values: 1 1 0 0 1}
+      - {series: 'meshgate_state_up{node="alice", instance="2"}', values: 1x4}
+      - {series: 'meshgate_state_up{node="bob"}', values: 1 1 1 0 1}
+    alert_rule_test:
+      - alertname: MeshgateStateDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {node: alice, severity: critical}
+            exp_annotations: {summary: "A process of alice cannot use its store, and refuses signed calls. Its log says why."}
+      - {alertname: MeshgateStateDown, eval_time: 4m}
+
   - name: a key of 46 days until it is rotated, but not one of 44
     interval: 1m
     input_series:

@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: "An edit at {{ $labels.node }} is not in force, and would stop a restart. Run `meshgate check` there."
 
+      - alert: MeshgateStateDown
+        expr: min by (node) (meshgate_state_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A process of {{ $labels.node }} cannot use its store, and refuses signed calls. Its log says why."
+
       # Half as long again as the default `rotate_days`.
       - alert: MeshgateOldKey
         expr: max by (node, peer) (meshgate_key_age_seconds) > 45 * 86400

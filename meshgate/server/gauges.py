@@ -16,6 +16,7 @@ from meshgate.server.running import Running
 GAUGES = {
     "node_info": ("Always 1.", "node", "version"),
     "config_broken": ("1 while an edit of the config cannot be loaded.",),
+    "state_up": ("0 while the `state` store cannot be used.",),
     "routes": ("Routes that this node knows.",),
     "peer_up": ("0 while a peer is being skipped, or has never answered.", "peer"),
     "peer_clock_skew_seconds": ("How far ahead the peer's clock was at its last call.", "peer"),
@@ -48,6 +49,8 @@ class Gauges(Collector):
     def _node(self) -> Iterator[Reading]:
         yield "node_info", [self._running.node.settings.node, __version__], 1
         yield "config_broken", [], bool(self._running.config.problems)
+        if shared := self._running.endpoint.shared:
+            yield "state_up", [], not shared.fault
         yield "routes", [], len(self._running.node.router.table.routes)
 
     def _peers(self) -> Iterator[Reading]:

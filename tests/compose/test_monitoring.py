@@ -128,8 +128,8 @@ def test_every_metric_and_label_value_that_is_named_exists(ask):
         for value in values.split("|")
     }
 
-    # A lab has no follower, so these have no series here. The replicas' tests read them from a real one.
-    wanted -= {f"meshgate_{name}" for name in GAUGES if name.startswith("replica_")}
+    # A lab has no follower and no store, so these have no series here. The replicas' tests read real ones.
+    wanted -= {f"meshgate_{name}" for name in GAUGES if name.startswith(("replica_", "state_"))}
 
     def check():
         assert [series for series in wanted if not numbers(ask, series)] == []
