@@ -104,11 +104,15 @@ def serve(
         float | None,
         Option(min=0, max=600, metavar="SECONDS", help="Go on serving this long after SIGTERM, while /readyz is 503."),
     ] = None,
+    missing: Annotated[
+        Literal["restore", "remove"] | None,
+        Option(help="With `state`: what to do about shared files that went while this replica was stopped."),
+    ] = None,
 ) -> None:
     """Run the node, with its MCP endpoint."""
     from meshgate.cli.serving import serve_node
 
-    serve_node(folder, notes, listen, log_level, log_format == "json", workers, drain)
+    serve_node(folder, notes, listen, log_level, log_format == "json", workers, drain, missing)
 
 
 @app.command()

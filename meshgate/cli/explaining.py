@@ -18,7 +18,7 @@ from meshgate.gateway.access import ACTIONS, Access
 from meshgate.hub.index.files import Listing, cause_of, path_of
 from meshgate.hub.notes import BadNote
 from meshgate.mesh.identity import Identity
-from meshgate.mesh.memory import recall
+from meshgate.mesh.memory import FILE, recall
 from meshgate.policy.explain import Verdict, place
 from meshgate.policy.facts import Facts
 from meshgate.policy.rules import PUBLIC, Rule, members_of
@@ -108,7 +108,7 @@ def _open(folder: Path, who: str) -> tuple[Access, list[str]]:
         if name not in {"agent": outline.names.agents, "peer": set(peers)}.get(kind, [name]):
             complain("warning", f"{member} has no credential here; this is what the rules would give it")
     identity = Identity.load(state).id if (state / "identity.key").exists() else ""
-    return Access.at_rest(settings, recall(state / "routes.json"), identity), members
+    return Access.at_rest(settings, recall(settings.folder / FILE), identity), members
 
 
 def _note(access: Access, kb_id: str, path: str) -> tuple[Facts | str, str, str]:

@@ -13,6 +13,7 @@ from meshgate.cli.scaffold import OWNER, node_folder
 from meshgate.cli.terminal import log_to_stderr, say
 from meshgate.config.load import load
 from meshgate.config.settings import Settings
+from meshgate.config.shared import Missing
 from meshgate.ports import try_port
 from meshgate.server.door import knock
 from meshgate.server.run import serve
@@ -28,6 +29,7 @@ def serve_node(
     as_json: bool,
     workers: int,
     drain: float | None,
+    missing: Missing | None,
 ) -> None:
     address = parse_listen(listen) if listen else None
     # The port is tried first, since the config and the token's lines, which are made only once, both name it.
@@ -51,6 +53,7 @@ def serve_node(
                 on_ready=_announce,
                 workers=workers,
                 drain=drain,
+                missing=missing,
                 set_up=set_up,
             )
     except OSError as error:

@@ -15,7 +15,7 @@ from meshgate.config.load import Loader
 from meshgate.config.settings import Key, Settings
 from meshgate.config.state import state_folder
 from meshgate.config.urls import is_exposed
-from meshgate.config.writing import literal, quoted, save, write_share
+from meshgate.config.writing import literal, quoted, remove, save, write_share
 
 
 def pairing_lock(folder: Path, seconds: float) -> FileLock:
@@ -66,8 +66,7 @@ class Newcomer:
             Loader(folder, pairing=True).settings()
             yield files
         except BaseException:
-            for file in reversed(files):
-                (folder / file).unlink(missing_ok=True)
+            remove(folder, files[::-1])
             raise
 
     def _text(self) -> str:

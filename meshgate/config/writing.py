@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from meshgate.config.files import list_files, name_of
@@ -26,6 +27,13 @@ def save(path: Path, text: str) -> None:
     folder = path.parent.parent
     with turn(folder, offline=True, files=[path.relative_to(folder).as_posix()]):
         _save(path.resolve(), text)
+
+
+def remove(folder: Path, files: Collection[str]) -> None:
+    """From the node's other replicas too."""
+    with turn(folder, offline=True, files=files):
+        for file in files:
+            (folder / file).unlink(missing_ok=True)
 
 
 def _save(path: Path, text: str) -> None:

@@ -15,6 +15,7 @@ from meshgate.config.settings import BaseSettings, Folder, Settings
 from meshgate.config.state import state_folder
 from meshgate.gateway.caller import Caller
 from meshgate.gateway.opening import Progress, open_folder, open_foreign
+from meshgate.mesh import memory
 from meshgate.mesh.calls import Calls
 from meshgate.mesh.identity import Identity
 from meshgate.mesh.passing import hub_mark, trip2g_peers
@@ -25,11 +26,11 @@ from meshgate.mesh.table import Outlook
 
 class Node:
     def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
-        self._state, self._progress = state_folder(settings.folder), progress
-        self.identity = Identity.load(self._state)
+        self._progress = progress
+        self.identity = Identity.load(state_folder(settings.folder))
         self._transport = Transport()
         self.calls = Calls(self.identity.id, self._transport)
-        self.router = Router(self.identity, self.calls, self._state / "routes.json")
+        self.router = Router(self.identity, self.calls, settings.folder / memory.FILE)
         self.bases: dict[str, Base] = {}
         self._starting: dict[str, asyncio.Task[None]] = {}
         self._closing: set[asyncio.Task[None]] = set()

@@ -27,6 +27,12 @@ def bind(globs: Iterable[str], routes: Sequence[Route], peers: Mapping[str, str]
     return bindings
 
 
+def united(one: Bindings, other: Bindings) -> Bindings:
+    """What either has bound. There is room for what one `bind` remembers, and as much again."""
+    both = {glob: dict.fromkeys([*one.get(glob, ()), *other.get(glob, ())]) for glob in one | other}
+    return {glob: list(bases)[: max(2 * MAX_REMEMBERED, len(one.get(glob, ())))] for glob, bases in both.items()}
+
+
 def by_base(bindings: Bindings, routes: Sequence[Route]) -> dict[BaseId, set[str]]:
     """The globs that hold for each base."""
     globs: dict[BaseId, set[str]] = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from meshgate.config.state import newer_format, write_private
+from meshgate.config.state import STATE, newer_format, write_private
 from meshgate.mesh.bindings import Bindings
 from meshgate.mesh.omissions import Omission
 from meshgate.mesh.routes import Route
@@ -18,6 +18,7 @@ from meshgate.protocol.jsonrpc import MALFORMED
 
 log = logging.getLogger(__name__)
 
+FILE = f"{STATE}/routes.json"
 FORMAT = 1
 
 
@@ -29,6 +30,7 @@ class Learnt(Struct, frozen=True):
     offers: list[Route]
     fault: str = ""  # why there may be more bases than these
     omitted: list[Omission] = []
+    at: float = 0  # when it was fetched, which tells replicas whose is the latest
 
 
 class _Versioned(Struct):

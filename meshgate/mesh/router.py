@@ -17,6 +17,7 @@ from meshgate.config.keystore import KeyStore
 from meshgate.config.settings import Key, Peer, Settings
 from meshgate.config.urls import site_url
 from meshgate.mesh import grants
+from meshgate.mesh.bindings import united
 from meshgate.mesh.calls import Calls
 from meshgate.mesh.catalogues import check_catalogue, write_catalogue
 from meshgate.mesh.health import FAILURES_TO_SKIP, Health
@@ -79,7 +80,7 @@ class Router:
 
     def __init__(self, identity: Identity, calls: Calls, file: Path) -> None:
         self._identity, self._calls, self._file = identity, calls, file
-        self._memory = recall(file)
+        self.memory = recall(file)
         self._changed = asyncio.Event()
         self._spreader = asyncio.create_task(self._spread())
         self.neighbours: dict[str, Neighbour] = {}
@@ -99,7 +100,7 @@ class Router:
                 neighbour.tried.set()
                 del self.neighbours[name]
         for name in sorted(peers.keys() - self.neighbours.keys()):
-            neighbour = self.neighbours[name] = Neighbour(peers[name], self._memory.peers.get(name))
+            neighbour = self.neighbours[name] = Neighbour(peers[name], self.memory.peers.get(name))
             neighbour.task = asyncio.create_task(self._follow(neighbour))
         self._rebuild()
 
@@ -112,7 +113,7 @@ class Router:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        remember(self._file, self._memory)
+        remember(self._file, self.memory)
 
     async def catalogue_for(self, peer: str, taker: str, key: Key, call: CatalogueCall) -> Catalogue:
         neighbour = self.neighbours[peer]
@@ -123,6 +124,20 @@ class Router:
         if catalogue.etag == call.have:
             return Catalogue(catalogue.etag)
         return replace(catalogue, proof=self._identity.sign(grants.proof_of_identity(key, taker)))
+
+    def unreached(self) -> set[str]:
+        """The peers of which another worker or replica may know better."""
+        asked = (one for one in self.neighbours.values() if one.peer.outbound)
+        return {one.peer.name for one in asked if one.listing.failures or not one.learnt}
+
+    def adopt(self, news: Memory) -> None:
+        """Takes on what other workers and replicas have learnt. Whether a peer answers is for each to find out."""
+        peers, bindings = self.unreached() & news.peers.keys(), united(self.memory.bindings, news.bindings)
+        for name in peers:
+            self.neighbours[name].learnt = news.peers[name]
+        if peers or any(bindings[glob] != bases for glob, bases in self.memory.bindings.items()):
+            self.memory = replace(self.memory, bindings=bindings)
+            self._rebuild()
 
     def heard_from(self, peer: str) -> None:
         neighbour = self.neighbours.get(peer)
@@ -194,7 +209,8 @@ class Router:
             catalogue, key = await self._ask(peer, CATALOGUE, call, Catalogue)
             if not (learnt and catalogue.etag == learnt.etag):
                 before = learnt.offers if learnt else ()
-                neighbour.learnt = await asyncio.to_thread(check_catalogue, catalogue, key, self._identity.id, before)
+                checked = await asyncio.to_thread(check_catalogue, catalogue, key, self._identity.id, before)
+                neighbour.learnt = replace(checked, at=time.time())
                 if neighbour.learnt.fault:
                     log.warning("peer %s: %s", peer.name, Failure(neighbour.learnt.fault))
         except Failure as failure:
@@ -248,7 +264,7 @@ class Router:
             for peer in trip2g_peers(settings.suspended).values()
         ]
         neighbours = self.neighbours | {
-            name: Neighbour(peer, self._memory.peers.get(name), Health(FAILURES_TO_SKIP, "suspended"))
+            name: Neighbour(peer, self.memory.peers.get(name), Health(FAILURES_TO_SKIP, "suspended"))
             for name, peer in settings.suspended.items()
             if peer.kind == "meshgate"
         }
@@ -265,9 +281,9 @@ class Router:
         identities = {name: known.identity for name, known in learnt.items()}
         routes = shunning(routes, {name: one.identity for name, one in neighbours.items() if not one.peer.fanout})
         self.table, bindings = build_table(
-            identity.id, identity.salt, settings.policy, routes, identities, unknown, omitted, self._memory.bindings
+            identity.id, identity.salt, settings.policy, routes, identities, unknown, omitted, self.memory.bindings
         )
-        self._memory = Memory(peers=learnt, bindings=bindings)
+        self.memory = Memory(peers=learnt, bindings=bindings)
         self._changed.set()
 
     def _routes_through(self, neighbour: Neighbour, learnt: Learnt) -> list[Route]:
@@ -277,7 +293,7 @@ class Router:
 
     async def _spread(self) -> None:
         """Tells the peers whose catalogue a change has altered, and no others, and saves what was learnt."""
-        saved = self._memory
+        saved = self.memory
         while True:
             try:
                 async with asyncio.timeout(grants.PERIOD / 10):
@@ -289,7 +305,7 @@ class Router:
                 learnt = neighbour.learnt
                 if learnt and (await self._written(neighbour, learnt.identity)).etag != neighbour.announced:
                     neighbour.wake.set()
-            if saved != self._memory:
-                saved = self._memory
+            if saved != self.memory:
+                saved = self.memory
                 await asyncio.to_thread(remember, self._file, saved)
             await asyncio.sleep(PAUSE)

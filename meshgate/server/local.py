@@ -71,7 +71,9 @@ class Session:
             from meshgate.server.running import Running
 
             if store := store_of(self._folder):
-                await asyncio.to_thread(store.sync)
+                from meshgate.server.scale.joining import catch_up
+
+                await asyncio.to_thread(catch_up, store)
             self._own = Running(LiveConfig(self._folder), self._progress)
         credential = self._own.local_credential(self._principal)
         if method == "tools/list":

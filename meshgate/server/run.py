@@ -17,7 +17,7 @@ from meshgate.config.live import LiveConfig
 from meshgate.config.needs import require_extras
 from meshgate.config.problems import ConfigError, Problem
 from meshgate.config.settings import Settings
-from meshgate.config.shared import store_of
+from meshgate.config.shared import Missing, store_of
 from meshgate.gateway.opening import Progress
 from meshgate.ports import free_port, try_port
 from meshgate.server.app import public_app
@@ -53,13 +53,14 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
     workers: int = 1,
     drain: float | None = None,
+    missing: Missing | None = None,
     set_up: Callable[[], None] | None = None,
 ) -> None:
     """Each worker calls `set_up` first. With workers, that and `on_ready` must be functions that can be pickled."""
     if store := store_of(folder):
         from meshgate.server.scale.joining import join
 
-        join(store, folder)
+        join(store, folder, missing)
     config = LiveConfig(folder)
     settings = config.settings
     if remark := require_extras(settings):

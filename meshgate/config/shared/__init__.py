@@ -1,11 +1,11 @@
 """What the replicas of a node have in common. Without `state`, nothing below this file is imported."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from meshgate.config.document import read_document
 from meshgate.config.files import list_files
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from meshgate.config.shared.store import Store
 
 ADDRESS = f"{STATE}/state.url"  # as the node last served with it, for a shell that lacks the node's environment
+
+Missing = Literal["restore", "remove"]  # the owner's word on shared files that went while the node was stopped
 
 
 @cache
@@ -47,11 +49,11 @@ def store_of(folder: Path) -> "Store | None":
 
 
 @contextmanager
-def turn(folder: Path, *, offline: bool = False, files: Iterable[str] = ()) -> Iterator[None]:
+def turn(folder: Path, *, offline: bool = False, files: Collection[str] = ()) -> Iterator[None]:
     """Around a change of keys, tokens or invites: it starts from the latest, and holds for all replicas when it ends.
 
-    `files` are config files to share from now on. Raises OSError when the store is away: before the block, or,
-    with `offline`, after it.
+    `files` are the config files that it writes or removes. Raises OSError when the store is away: before the block,
+    or, with `offline`, after it.
     """
     if (store := store_of(folder)) is None:
         yield

@@ -10,7 +10,7 @@ import msgspec
 from meshgate.config import invites, keystore
 from meshgate.config.files import Stamp, stamp
 from meshgate.config.sealing import Master
-from meshgate.config.shared.record import IDENTITY, INVITES, KEYS, LEAD, Record
+from meshgate.config.shared.record import IDENTITY, INVITES, KEYS, LEAD, Record, is_config
 from meshgate.config.state import STATE, write_private
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,7 @@ _NO_FILE = (*_TABLES, LEAD)
 
 
 def stamps(folder: Path, record: Record) -> list[Stamp]:
-    files = (name for name in record if not name.startswith((*_NO_FILE, STATE)))
-    return [stamp(folder / name) for name in (*_TABLES.values(), *_FILES, *_FOLDERS, *files)]
+    return [stamp(folder / name) for name in (*_TABLES.values(), *_FILES, *_FOLDERS, *filter(is_config, record))]
 
 
 def read(folder: Path, master: Master, known: Iterable[str]) -> dict[str, bytes]:
@@ -59,8 +58,10 @@ def write(folder: Path, master: Master, found: Mapping[str, bytes], record: Reco
                 write_private(folder / name, record[name].value)
             else:
                 (folder / name).unlink(missing_ok=True)
+                if is_config(name):
+                    log.warning("%s was removed on another replica, and so is removed here", name)
         except OSError as error:
-            if name.startswith(STATE):
+            if not is_config(name):
                 raise
             # A config folder that is read-only must not hold up a revocation.
             log.error("%s was changed on another replica, and cannot be written here (%s)", name, error.strerror)

@@ -24,6 +24,11 @@ class Entry(msgspec.Struct, frozen=True, order=True, array_like=True):
 Record = dict[str, Entry]
 
 
+def is_config(name: str) -> bool:
+    """A file in `peers/` or `policies/`."""
+    return not name.startswith((KEYS, INVITES, LEAD, STATE))
+
+
 def merged(one: Record, other: Record) -> Record:
     return one | {name: max(entry, one.get(name, entry)) for name, entry in other.items()}
 

@@ -152,38 +152,43 @@ class Shared:
         sealed = await self.ask(self.redis.getdel, f"{self.prefix}left:{name}")
         return self.master.unseal(sealed) if sealed else None
 
-    async def _sync(self, wanted: bytes | None = None) -> None:
+    async def _sync(self, wanted: bytes | None = None, removed: Collection[str] = ()) -> None:
         async with self._syncing:
             if wanted and (wanted == self._revision or self.fault):
                 return
             try:
-                revision = await asyncio.to_thread(self.store.sync)
+                revision = await asyncio.to_thread(self.store.sync, removed)
                 if (first := self.store.record.get(IDENTITY)) and first.value != self._identity:
                     raise OSError(
                         "this replica began with an identity of its own while the store was empty; restart it"
                     )
+                if revision != self._revision:
+                    await self._reload()
+                self._revision = revision
+                if self.fault:
+                    # A sync may only read, which a store that is full or read-only still allows.
+                    await asyncio.to_thread(self.store.evaluate, _SPEND, 1, self.prefix + "seen", "")
+                    log.info("the `state` store answers again")
+                    self.fault = ""
             except (OSError, ConfigError) as error:
                 self._failed(error)
-                return
-            if revision != self._revision:
-                await self._reload()
-            if self.fault:
-                log.info("the `state` store answers again")
-            self._revision, self.fault = revision, ""
 
     async def _watch(self) -> None:
-        seen = None
+        seen, missing = None, set[str]()
         while True:
             try:
-                stamps = copy.stamps(self.store.folder, self.store.record)
-                if self.fault or stamps != seen:
+                # With the revision, or a file that came and was deleted between two looks would pass unseen.
+                stamps = copy.stamps(self.store.folder, self.store.record), self._revision
+                if self.fault or missing or stamps != seen:
                     seen = stamps
-                    await self._sync()
+                    await self._sync(removed=missing)
                 await self.catch_up()
                 with suppress(Away):  # so that a new replay record begins without waiting for a call
                     await self.ask(self._spend, [self.prefix + "seen"], [""])
             except Exception:
                 log.exception("the shared state could not be followed")
+            # A file counts as removed at the second look, since an editor may take it away in order to save it.
+            missing = self.store.missing
             await asyncio.sleep(CHECK)
 
     def _failed(self, error: Exception) -> None:
