@@ -290,6 +290,7 @@ async def test_notes_that_lose_their_permissions_are_missed_by_those_who_saw_the
 @pytest.mark.parametrize("odd", ["notes/r\udce9unions/minutes", "r\udce9unions"])
 async def test_a_folder_whose_name_is_not_utf8_does_not_stop_the_watch(vault, monkeypatch, odd):
     monkeypatch.setattr(watcher, "POLL", 3600 if odd.startswith("notes") else 0.05)
+    monkeypatch.setattr(watcher.log, "disabled", True)  # xdist cannot pass on a log that holds the name
     (vault.folder.parent / odd).mkdir(parents=True)
     vault.folder = vault.folder.parent / odd.partition("/")[0]
     base = await vault.open(watch=True)
