@@ -48,7 +48,7 @@ def _changes(path: str, before: Aged, after: Aged, now: float) -> list[tuple[Fac
 
 def _facts(path: str, aged: Aged, moment: float) -> Facts:
     found = aged[0].facts(is_stale(aged[1], moment))
-    return Facts(path, found.fields, found.aside_tags)
+    return Facts(path, found.fields, found.aside)
 
 
 def _filters(policy: Policy, base: str) -> set[Filter]:

@@ -14,6 +14,8 @@ from meshgate.policy.facts import TRAVELLING, field_name, fold
 
 MAX_FRONTMATTER = 256_000  # characters, with YAML aliases expanded; and of its keys' dotted names
 MAX_NESTING = 20
+NEAR_THE_TOP = 2000  # characters
+MAX_STRAY = 100  # fields of each kind
 
 _RULE = r"(?:[-–—]{2,}+|—|\+{3,}+)"
 _OPENING = re.compile(rf"((?>(?:[\s\ufeff\u200b]++|%%.*?%%|<!--.*?-->)*))({_RULE})([^\n]*+)", re.S)
@@ -23,11 +25,12 @@ _KEY = re.compile(r"^[ \t{-]*+[\"']?(\w[\w ./()-]{0,60}+)[\"']?[ \t]*+(?::(?!//)
 _FIRST_PARAGRAPH = re.compile(r"\s*+(?>(?:.++\n?)*)")
 # The rest of a paragraph, and those after it that may go on with a YAML value.
 _YAML_TAIL = re.compile(r"(?>(?:.++\n?)*)(?>(?:\n++(?=[ \t]|- )(?>(?:.++\n?)+))*)")
-_UNOPENED = re.compile(r"\s*+(?:---[ \t]*+\n)?(?>(?:(?:\w[\w-]*+:|[ \t]|- ).*+\n)+)---[ \t]*+$", re.M)
-# Unlike `Note: a heading`, which dashes may underline.
-_FIELD = re.compile(r"^(?:[a-zа-я][\w-]*+:(?!//)|\w[\w-]*+:[ \t]*+(?i:true|false|yes|no)[ \t]*+$)", re.M)
-# What people leave above the opening line: a title, a template's code, a directive, a byte order mark encoded twice.
-_STRAY = re.compile(r"\s*+(?:(# .*+\n)|<%.*+|%YAML .*+|ï»¿|п»ї)\s*+(?=---[ \t]*+\n)")
+_UNOPENED = re.compile(r"\s*+(?>(?:(?:\w[\w-]*+:|[ \t]|- ).*+\n)+)---[ \t]*+$", re.M)
+# A directive, or a byte order mark that was encoded twice.
+_GARBLED = re.compile(r"(%YAML|ï»¿|п»ї).*?\n?(?=---[ \t]*+\n)")
+_LAST_RULE = re.compile(r".*\n---", re.S)
+_FIELD = r"^[ \t-]*+(\w[\w-]{0,60}+)%s[ \t]*+(.{0,300}+(?:\n[ \t]*+- .{0,300}+){0,20})"
+_YAML_FIELD, _INLINE_FIELD = re.compile(_FIELD % ":(?!:)", re.M), re.compile(_FIELD % "::", re.M)
 
 
 class Split(NamedTuple):
@@ -45,30 +48,15 @@ class _Problem(Exception):
 
 def split(text: str) -> Split:
     """Part a note, with LF line ends, into its frontmatter and the rest."""
-    if (stray := _STRAY.match(text)) and (end := _end_of_fields(text[stray.end() :])):
-        problem = f"line 1: {stray[0].strip()[:20]!r} stands before the frontmatter, which must come first"
-        return Split(None, problem, "", (stray[1] or "") + text[stray.end() + end :])
-    found = _split(text)
-    if len(found.rest) < len(text) and (end := _end_of_fields(found.rest)):
-        line = text.count("\n") - found.rest.lstrip().count("\n") + 1
-        return Split(None, f"line {line}: more frontmatter follows its end; make it one block", "", found.rest[end:])
-    return found
-
-
-def _end_of_fields(text: str) -> int:
-    """Of a block of keys and a closing line that starts the text, or else 0."""
-    found = _UNOPENED.match(text)
-    if found and (_FIELD.search(found[0]) or any(field_name(key) in TRAVELLING for key in _KEY.findall(found[0]))):
-        return found.end()
-    return 0
-
-
-def _split(text: str) -> Split:
+    if garbled := _GARBLED.match(text):
+        problem = f"line 1: {garbled[1]} stands before the frontmatter; remove it"
+        return Split(None, problem, "", _after_keys(text, garbled.end() + 3))
     opening = _OPENING.match(text)
     # Dashes with words after them also start dialogue and command options.
     if not opening or (opening[3].strip() and opening[2] != "---"):
-        if end := _end_of_fields(text):
-            return Split(None, "line 1: the frontmatter has no opening line; add --- above it", "", text[end:])
+        found = _UNOPENED.match(text)
+        if found and any(field_name(key) in TRAVELLING for key in _KEY.findall(found[0])):
+            return Split(None, "line 1: the frontmatter has no opening line; add --- above it", "", text[found.end() :])
         return Split({}, "", "", text)
 
     before, start = opening[1], opening.end(2)
@@ -84,6 +72,23 @@ def _split(text: str) -> Split:
         reason = "is never closed; end it with" if regular else "must be YAML that starts and ends with"
         return Split(None, f"line {line}: the frontmatter {reason} a line of just ---", "", _after_keys(text, start))
     return Split({}, "", "", text)
+
+
+def stray_fields(masked: str) -> dict[str, list[str]]:
+    """What the author may have meant as frontmatter, in the note's text with its code masked.
+
+    That is `key: value` above a `---` near the top, as in a block under the title, and Dataview's `key:: value`.
+    """
+    top = _LAST_RULE.match(masked, 0, NEAR_THE_TOP)
+    fields: dict[str, list[str]] = {}
+    for pattern, text in (_YAML_FIELD, top[0] if top else ""), (_INLINE_FIELD, masked if "::" in masked else ""):
+        at = 0
+        for _ in range(MAX_STRAY):
+            if not (found := pattern.search(text, at)):
+                break
+            fields.setdefault(found[1], []).extend(found[2].split("\n"))
+            at = found.end(1)  # the items under it may be fields themselves
+    return fields
 
 
 def texts(value: object) -> Iterator[str]:

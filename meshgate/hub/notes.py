@@ -49,7 +49,7 @@ class Note(Struct, frozen=True):
     description: str
     aliases: tuple[str, ...]
     tags: tuple[str, ...]  # in comparable form
-    aside_tags: tuple[str, ...]  # in comments, or only perhaps meant as tags: they count for denies alone
+    aside: dict[str, list[str]]  # in comments, or only perhaps meant as fields: they count for denies alone
     status: str  # in comparable form; several values are joined by commas
     type: str
     verified: bool
@@ -90,11 +90,11 @@ class Note(Struct, frozen=True):
 
     def facts(self, stale: bool) -> Facts:
         if self.frontmatter is None:
-            return Facts.of(self.path, None, self.aside_tags)
+            return Facts.of(self.path, None, self.aside)
         effective = {name: getattr(self, name) for name in ("title", "description", "tags", "type", "status")}
         effective["stale"] = stale
         others = {key: value for key, value in self.frontmatter.items() if field_name(key) not in effective}
-        return Facts.of(self.path, others | effective, self.aside_tags)
+        return Facts.of(self.path, others | effective, self.aside)
 
 
 def parse(path: str, raw: bytes) -> Note:
@@ -123,6 +123,9 @@ def parse(path: str, raw: bytes) -> Note:
         aside_tags += chain(*markup.inline_tags(f"{header}\n{comments}"))
     if "%%" in header or "<!--" in header or "[[" in header:  # comments and links among the tags
         aside_tags += markup.tag_words(" ".join(frontmatter.texts(named.get("tags"))).replace("-->", " "))
+    aside = frontmatter.stray_fields(masked)
+    if aside_tags := aside_tags + tags[MAX_TAGS:]:
+        aside.setdefault("tags", []).extend(dict.fromkeys(aside_tags))
 
     title = line("title") or _leading_title(body, sections) or _file_title(path)
     aliases = (one_line(alias, MAX_TITLE) for alias in values("aliases") + values("alias"))
@@ -133,7 +136,7 @@ def parse(path: str, raw: bytes) -> Note:
         description=line("description", MAX_DESCRIPTION),
         aliases=tuple(filter(None, aliases)),
         tags=tuple(tags[:MAX_TAGS]),
-        aside_tags=tuple(dict.fromkeys(aside_tags + tags[MAX_TAGS:])),
+        aside=aside,
         status=one_line(",".join(_comparable("status", values("status"))), MAX_TITLE),
         type=line("type"),
         verified=any(map(is_verified, named.get("verified", ()))),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
@@ -28,16 +28,18 @@ Fields = dict[str, tuple[str, ...]]
 class Facts(Struct, frozen=True, gc=False):
     path: str
     fields: Fields | None  # None when the frontmatter cannot be parsed
-    aside_tags: tuple[str, ...] = ()  # tags inside %%comments%%: they count for the owner's denies and nothing else
+    aside: Fields = {}  # what may have been meant as fields, such as tags in comments; only the owner's denies count it
 
     @classmethod
-    def of(cls, path: str, frontmatter: Mapping[str, object] | None, aside_tags: Iterable[str] = ()) -> "Facts":
+    def of(
+        cls, path: str, frontmatter: Mapping[str, object] | None, aside: Mapping[str, object] | None = None
+    ) -> "Facts":
         """Facts from parsed frontmatter, to whose `tags` the caller has added the inline ones."""
         fields = None
         if frontmatter is not None:
             verified = any(is_verified(value) for key, value in frontmatter.items() if field_name(key) == "verified")
             fields = comparable(frontmatter) | {"verified": ("true",) if verified else ("false",)}
-        return cls(unicodedata.normalize("NFC", path), fields, tuple(_values("tags", list(aside_tags))))
+        return cls(unicodedata.normalize("NFC", path), fields, comparable(aside or {}))
 
     def travelling(self) -> "Facts":
         """As much as another node may learn."""

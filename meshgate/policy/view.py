@@ -14,7 +14,7 @@ from meshgate.policy.globs import path_matcher
 
 _LINK = re.compile(r"\[\[([^][|#]+)")
 _BETWEEN = re.compile(r"[,;，；、]|(?<!\w)#")
-_AROUND = " \t\n\"'“”„«»-"
+_AROUND = " \t\n\"'“”„«»[]-"
 _SHORT_FOR = {"y": "true", "1": "true", "n": "false", "0": "false"}
 
 
@@ -52,8 +52,8 @@ class Selector(Struct, frozen=True, order=True, cache_hash=True, omit_defaults=T
         if note.fields is None:
             return True
         for key, wanted in self.where:
-            values = note.fields.get(key, ())
-            readings = _loosely(_members(values + note.aside_tags)) if key == "tags" else _members(values)
+            values = note.fields.get(key, ()) + note.aside.get(key, ())
+            readings = _loosely(_members(values)) if key == "tags" else _members(values)
             if readings.isdisjoint(wanted):
                 return False
         return True

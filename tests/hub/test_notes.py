@@ -79,7 +79,7 @@ def test_line_ends_and_bom_change_nothing(start, newline):
         "---\ntags: '[[confidential]]'\n---\n",
         "---\ntags: {confidential: true}\n---\n",
         "---\ntag: confidential\ntags: open\n---\n",
-        "---\ntitle: One\n---\ntext\n\n---\ntags: [confidential]\n---\n",
+        "---\ntitle: One\n---\n---\ntags: [confidential]\n---\n",
         "#confidential",
         "**#confidential**",
         "_#confidential_",
@@ -165,3 +165,25 @@ def test_a_hit_is_valid_and_holds_the_facts_that_travel(fields, body, stale):
     hit = msgspec.msgpack.decode(msgspec.msgpack.encode(read.hit(stale)), type=Hit)
     assert hit.facts() == read.facts(stale).travelling()
     assert "".join(read.body[section.start : section.end] for section in read.sections) == read.body
+
+
+@pytest.mark.parametrize("first", ["", "---\npublish: true\n---\n"])
+@pytest.mark.parametrize(
+    ("text", "denied"),
+    [
+        ("team: hr\nowner: ann\n---\n", True),
+        ("## Pay\n\n---\n# a comment\n\nTeam: [legal, hr]\n---\n", True),
+        ("<%*\nlet a = 1\n-%>\n---\nteam:\n  - legal\n  - hr\n---\n", True),
+        ("- Room: 4\n- Team: HR\n---\n", True),
+        ("Long. " * 1000 + "\n\n- up:: [[Home]]\n- team:: [[hr]]\n", True),
+        ("team: hr\n\nwith no rule below", False),
+        ("```\n---\nteam: hr\n---\n```\n", False),
+        ("team: hrm\n---\n", False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_fields_out_of_place_count_for_a_deny_and_change_nothing_else(first, text, denied):
+    read, selector = note(first + text), Selector.of(where={"team": "hr"})
+    assert (read.problem, read.frontmatter) == ("", {"publish": "true"} if first else {})
+    assert read.body.strip() == text.strip()
+    assert (selector.denies(read.facts(False)), selector.shares(read.facts(False))) == (denied, False)

@@ -77,7 +77,7 @@ def test_a_value_matches_however_it_is_typed(where, frontmatter):
         Facts.of("hr/a.md", None),
         Facts.of("HR/a.md", {"tags": "pay"}),
         Facts.of("hr/a.md", {"tags": "pay/2024"}),
-        Facts.of("hr/a.md", {}, aside_tags=["pay"]),
+        Facts.of("hr/a.md", {}, {"tags": ["pay"]}),
     ],
 )
 def test_doubt_counts_against_the_note(note):
