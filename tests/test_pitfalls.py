@@ -239,10 +239,10 @@ def test_a_long_base_name_is_an_argument_and_no_part_of_a_tools_name(single):
 def test_many_matches_and_a_large_note_give_short_answers(single):
     result = single[0].search("penguin story", kb_id="kb")
     assert len(hits(result)) == 10 and "kb:large.md" in hits(result) and len(json.dumps(result)) < 20_000
-    assert result["structuredContent"]["truncated"] and "(more match)" in text(result)
+    assert result["structuredContent"]["truncated"] and "(more may match)" in text(result)
     for limit, truncated in ((1, True), (7, True), (8, False)):  # eight notes match
         result = single[0].search("ocelot", kb_id="kb", limit=limit)
-        assert result["structuredContent"]["truncated"] == ("more match" in text(result)) == truncated
+        assert result["structuredContent"]["truncated"] == ("more may match" in text(result)) == truncated
     page = single[0].call("note_html", kb_id="kb", path="large.md", format="markdown")["structuredContent"]
     assert len(page["text"]) <= 24_000 and page["next_offset"]
 

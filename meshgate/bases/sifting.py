@@ -71,12 +71,12 @@ async def sift(
                     passed += await check(batch := offer.hits[start : start + at_once])
                     tried += len(batch)
                     if len(passed) >= most:
-                        return passed[:most], ""
+                        return passed[:most], CUT
                     if (passed or tried >= SURE_CHECKS) and give_up < inf:
                         patience.reschedule(give_up)
+                cut = offer.cut
                 if len(passed) >= query.limit:
                     break
-                cut = offer.cut
     except TimeoutError:
         if not patience.expired():
             raise
@@ -85,8 +85,8 @@ async def sift(
         if not passed:
             raise
         log.warning("base %s: the search for more hits failed: %s", name, failure)
-        return passed, failure.cause if len(passed) < query.limit else ""
+        return passed, failure.cause if len(passed) < query.limit else CUT
     if cut and not passed:
         log.warning("base %s: none of a search's best hits passed; a base of only the shared notes would help", name)
     # Whether the hub's list was cut hangs on hidden notes, so whoever has any hidden is told the same either way.
-    return passed, CUT if len(passed) < query.limit and (cut or not sees_all(view)) else ""
+    return passed, CUT if cut or not sees_all(view) else ""

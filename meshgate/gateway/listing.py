@@ -19,7 +19,7 @@ class Answer(NamedTuple):
     failed: list[tuple[str, Failure, int]]
     required: list[str]  # peers that had to answer and did not
     short: list[str]  # foreign bases that answered, and may hold more
-    truncated: bool  # more notes match than `limit` lets through
+    truncated: bool  # `limit` was reached, and more notes match or a foreign hub may hold more
 
     @property
     def is_error(self) -> bool:
@@ -96,7 +96,7 @@ def _headline(answer: Answer, subject: str) -> str:
         return "No source answered, so nothing is known about what matches. Try again later."
     found = f"{count(len(answer.hits), 'note') if answer.hits else 'No notes'} {subject}"
     if answer.truncated:
-        found += " (more match)"
+        found += " (more may match)"
     if answer.failed:
         return f"{found}. PARTIAL: {len(answer.failed)} of {asked} sources did not answer, so there may be more."
     return f"{found} in {count(asked, 'base')}." + ("" if answer.hits else " Try other words, or fewer filters.")

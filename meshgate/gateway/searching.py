@@ -93,6 +93,8 @@ async def _answer(
             answered.append((reach.kb_id, search.ms[reach]))
             if why and len(hits) < limit:
                 short.append(reach.kb_id)
+            elif why:
+                truncated = True
     required = _missing_required(node, plan, gaps, unknown) if failed else []
     hits = [] if required else hits
     caller.trail.notes += [(reach.kb_id, [hit.path]) for reach, hit, _ in hits]

@@ -198,7 +198,7 @@ async def test_a_caller_who_sees_all_is_told_of_more_only_when_the_list_was_cut(
     assert not (await findings(base, "clams", tags=["arctic"])).short
     crowd(hub, "zoo/staff", 50)
     assert (await findings(base, "clams", tags=["arctic"])).short
-    assert not (await findings(base, "clams")).short
+    assert (await findings(base, "clams")).short == CUT  # the limit was reached, so the answer is `truncated`
 
 
 async def test_a_failure_with_further_hits_keeps_the_first_and_is_never_no_results(opened, hub):
