@@ -34,7 +34,11 @@ def come_and_go(disk, folder):
         node.note("near.md", "walrus")
         (inner := node.folder / "kb/deep/disk").mkdir(parents=True)
         mount()
+        (media := node.folder / "kb/media").mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", media], check=True)
+        (media / "photo.png").touch()
         mesh.start()
+        subprocess.run(["umount", "--lazy", media], check=True)  # it held no note, so it is never missed
         finds("deep/disk/far.md", "near.md")
 
         unmount()

@@ -30,7 +30,7 @@ class Listing:
         self.notes: dict[str, tuple[str, Stamp]] = {}  # by path: the name on disk, and its stamp
         self.problems: dict[str, str] = {}
         self.subfolders: set[str] = set()
-        self.mounts: set[str] = set()  # subfolders on another device than their parent
+        self.mounts: set[str] = set()  # subfolders with notes, on another device than their parent
         self.links: set[str] = set()
         self._folder = folder
         self._unvisited: list[str] = []
@@ -48,6 +48,7 @@ class Listing:
                 self.subfolders.add(below)
             except OSError as error:
                 self._report(below, error, is_folder=True)
+        self.mounts = {one for one in self.mounts if within([one], self.notes)}
 
     def _list(self, prefix: str) -> None:
         for name in os.listdir(self._folder / prefix):  # noqa: PTH208 - a Path for each file would double a restart
