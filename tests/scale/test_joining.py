@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from meshgate.config.joining import Newcomer, keep_keys
+from meshgate.config.problems import ConfigError
 from meshgate.config.sealing import find_master
 from meshgate.config.shared import open_store
 from meshgate.config.writing import save
@@ -107,6 +108,17 @@ def test_a_lost_file_is_restored_as_it_is_now_and_one_removed_elsewhere_needs_no
     here.start()
     assert {(one.folder / "peers/edited.yaml").read_text() for one in (here, there)} == {"new"}
     assert not here.record["peers/removed.yaml"].value
+
+
+@pytest.mark.parametrize("missing", [None, "restore", "remove"])
+def test_a_shared_file_that_cannot_be_written_is_named_as_such_and_kept(mesh, store, missing):
+    here, there = two_folders(mesh, store)
+    (there.folder / "peers").touch()  # unlike a lack of permission, this stops root too
+    save(here.folder / "peers/new.yaml", "new")
+    with pytest.raises(ConfigError, match="cannot be written here"):
+        there.start(missing)
+    here.start()
+    assert (here.folder / "peers/new.yaml").read_text() == "new"
 
 
 def test_a_pairing_that_is_undone_leaves_no_file_on_any_replica(mesh, store):

@@ -35,6 +35,7 @@ if (redis.call('HGET', KEYS[1], 'revision') or '') ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'revision', ARGV[2], 'sealed', ARGV[3])
 return 1
 """
+_UNWRITTEN = "is shared by the other replicas, and cannot be written here; make its folder writable, or copy it in"
 _MISSING = (
     "is shared with the other replicas, and is missing or empty here. `meshgate serve --missing restore` "
     "brings it back; `meshgate serve --missing remove` removes it from every replica"
@@ -75,7 +76,10 @@ class Store:
                     log.warning("%s was missing here, and is restored", name)
                 self.sync(restore=True)
             wanted = {name for name, entry in self.record.items() if is_config(name) and entry.value}
-            _refuse(self.missing | {name for name in wanted if not (self.folder / name).exists()})
+            absent = {name for name in wanted if not (self.folder / name).exists()}
+            if unwritten := absent if missing else absent - self.missing:
+                raise ConfigError([Problem(name, 0, _UNWRITTEN) for name in sorted(unwritten)])
+            _refuse(self.missing)
 
     def sync(self, files: Collection[str] = (), more: Record | None = None, *, restore: bool = False) -> bytes:
         """Merges both ways, and returns the revision that the folder now has. Raises OSError and ConfigError.
