@@ -10,11 +10,12 @@ from pathlib import Path
 
 from meshgate.bases.failure import HIDDEN, Failure
 from meshgate.hub.index.entries import Entry, is_stale
-from meshgate.hub.index.files import cause_of, is_gone, is_note, is_under, read_file
+from meshgate.hub.index.files import cause_of, is_gone, read_file
 from meshgate.hub.index.keeper import Keeper
 from meshgate.hub.index.search import filter_of, search, telling_words
 from meshgate.hub.index.snapshot import FEW_NOTES, Snapshot
 from meshgate.hub.index.watcher import follow
+from meshgate.hub.links import Links
 from meshgate.hub.markup import plain
 from meshgate.hub.notes import BadNote, parse
 from meshgate.hub.pages import PAGE_LENGTH, Ask, Page
@@ -23,7 +24,7 @@ from meshgate.policy.facts import Facts
 from meshgate.policy.globs import MAX_ALTERNATIVES
 from meshgate.policy.sameness import Asker
 from meshgate.policy.view import View
-from meshgate.ranking.findings import Findings, Query
+from meshgate.ranking.findings import LOST, Findings, Query
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +107,12 @@ class FolderBase:
 
     async def search(self, query: Query, view: View) -> Findings:
         snapshot = self.trusted()
+        if lost := self._lost(snapshot):
+            found = await asyncio.to_thread(search, snapshot, query, view)
+            found.short = LOST * await asyncio.to_thread(_shows_any, lost, view)
+            return found
         if (
             _is_heavy(view, snapshot.unjudged(view))
-            or snapshot.lost
             or snapshot.unjudged(filter_of(query)) > FEW_NOTES
             or snapshot.longest > _SHORT_NOTE
             or len(snapshot.entries) * len(query.terms) > _LIGHT_SEARCH
@@ -119,7 +123,7 @@ class FolderBase:
     async def read(self, ask: Ask, view: View) -> Page:
         snapshot = self.trusted()
         # Even a small note can take tens of milliseconds to render, and a caller may ask for a hundred at once.
-        if ask.want == "text" and ask.format == "markdown" and _is_quick(snapshot, ask, view):
+        if ask.want == "text" and ask.format == "markdown" and _is_quick(snapshot, self.unread(snapshot), ask, view):
             entry = self._find(snapshot, ask, view)
             if entry.size <= _SMALL_FILE:
                 return self._read(snapshot, entry, ask, view)
@@ -148,31 +152,37 @@ class FolderBase:
             raise Failure(cause)
         return snapshot
 
-    def _find(self, snapshot: Snapshot, ask: Ask, view: View) -> Entry:
-        if ask.want == "method":
-            entry = snapshot.methods(view).get(ask.method)
-        elif (entry := snapshot.entry(ask.path)) and view.admits(entry.facts):
-            return entry
-        elif (facts := self._unread(snapshot, ask.path)) and view.admits(facts):
-            raise Failure("broken", f"{ask.path!r} cannot be read")
-        elif ask.path:
-            paths = snapshot.sight(view).linked().find(ask.path)
-            if len(paths) > 1:
-                raise Failure("ambiguous_path")
-            entry = snapshot.entry(paths[0]) if paths else None
-        else:
-            entry = snapshot.entry(snapshot.sight(view).path_of(self.name, ask.note_id) or "")
-        if entry is None:
-            raise _absent(ask, HIDDEN if snapshot.entry(ask.path) else "")
-        return entry
+    def unread(self, snapshot: Snapshot) -> list[Snapshot]:
+        """What is known of the notes that are there, and that the snapshot leaves out."""
+        return [*self._lost(snapshot), *filter(None, [snapshot.unfit])]
 
-    def _unread(self, snapshot: Snapshot, path: str) -> Facts | None:
-        """What is known of a note that could not be indexed."""
-        if snapshot.lost and (entry := snapshot.lost.entry(path)):
-            return entry.facts
-        if is_note(path) and not snapshot.entry(path) and is_under(path, self._keeper.problems):
-            return Facts.of(path, None)
-        return None
+    def lacks(self, snapshot: Snapshot, view: View) -> bool:
+        """Whether the view has lost a note. Blocks while a new view is judged."""
+        return _shows_any(self._lost(snapshot), view)
+
+    def _lost(self, snapshot: Snapshot) -> list[Snapshot]:
+        return [snapshot.lost] if snapshot.lost else []
+
+    def _find(self, snapshot: Snapshot, ask: Ask, view: View) -> Entry:
+        if ask.want != "method" and (entry := snapshot.entry(ask.path)) and view.admits(entry.facts):
+            return entry
+        # A note that cannot be read keeps its name, so that no other answers in its place.
+        meant = {path: some for some in (*self.unread(snapshot), snapshot) for path in self._meant(some, ask, view)}
+        paths = Links(meant).find(ask.path) if ask.path and ask.want != "method" else sorted(meant)[:1]
+        if not paths:
+            raise _absent(ask, HIDDEN if snapshot.entry(ask.path) else "")
+        if len(paths) > 1:
+            raise Failure("ambiguous_path")
+        if meant[paths[0]] is not snapshot:
+            raise Failure("broken", f"{paths[0]!r} cannot be read")
+        return snapshot.entries[snapshot.slots[paths[0]]]
+
+    def _meant(self, snapshot: Snapshot, ask: Ask, view: View) -> list[str]:
+        if ask.want == "method":
+            return [entry.path] if (entry := snapshot.methods(view).get(ask.method)) else []
+        if ask.path:
+            return snapshot.sight(view).linked().find(ask.path)
+        return [path] if (path := snapshot.sight(view).path_of(self.name, ask.note_id)) else []
 
     def _read(self, snapshot: Snapshot, entry: Entry, ask: Ask, view: View) -> Page:
         try:
@@ -206,14 +216,18 @@ class FolderBase:
             raise Failure(error.cause) from None
 
 
-def _is_quick(snapshot: Snapshot, ask: Ask, view: View) -> bool:
+def _shows_any(snapshots: list[Snapshot], view: View) -> bool:
+    return any(some.sight(view).notes for some in snapshots)
+
+
+def _is_quick(snapshot: Snapshot, unread: list[Snapshot], ask: Ask, view: View) -> bool:
     if not _is_heavy(view, 1):
         known = snapshot.entry(ask.path)
         if known and view.admits(known.facts):
             return True
     # In a large base, the first look at a view's links, ids or terms is itself a large job.
     judged = 1 + snapshot.unjudged(view) + len(snapshot.method_slots)
-    return len(snapshot.entries) <= FEW_NOTES and not _is_heavy(view, judged)
+    return not unread and len(snapshot.entries) <= FEW_NOTES and not _is_heavy(view, judged)
 
 
 def _is_heavy(view: View, notes: int) -> bool:

@@ -24,10 +24,9 @@ from meshgate.hub.following.messages import FEED, WAIT, Parcel, Pull, Rules, Sta
 from meshgate.hub.history.ledger import Edit
 from meshgate.hub.index.files import Listing
 from meshgate.hub.index.snapshot import Snapshot
+from meshgate.hub.index.unread import stand_in
 from meshgate.policy.facts import Facts
 from meshgate.policy.sameness import Asker, is_within, reading, unconfirmed
-from meshgate.policy.view import View
-from meshgate.ranking.findings import LOST, Findings, Query
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class FollowerBase(FolderBase):
         self.followed = ""  # the identity of the leader that the copy came from; empty until the first copy is done
         self._heard: Rules | None = None
         self._was_lax = False
-        self._lost: dict[str, Facts] = {}  # notes that the leader can no longer read
+        self._missed = Snapshot()  # stand-ins for the notes that the leader can no longer read
         self.trouble = "the leader has not been asked yet"
         self._matched = time.time()
         self._copy, self._inventory = Copy(self._keeper.folder), Inventory(self._keeper.folder)
@@ -110,15 +109,12 @@ class FollowerBase(FolderBase):
             raise Failure("withdrawn")
         return super().trusted()
 
-    async def search(self, query: Query, view: View) -> Findings:
-        lost, found = list(self._lost.values()), await super().search(query, view)
-        if lost:
-            missed = await asyncio.to_thread(any, map(view.admits, lost))
-            found.short = LOST if missed else found.short
-        return found
+    def _lost(self, snapshot: Snapshot) -> list[Snapshot]:
+        return super()._lost(snapshot) + ([self._missed] if self._missed.slots else [])
 
-    def _unread(self, snapshot: Snapshot, path: str) -> Facts | None:
-        return self._lost.get(path) or super()._unread(snapshot, path)
+    def _miss(self, lost: list[Facts]) -> None:
+        if new := [facts for facts in lost if not (known := self._missed.entry(facts.path)) or known.facts != facts]:
+            self._missed = self._missed.changed(list(map(stand_in, new)))
 
     def _keep(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
         self._tasks.add(task)
@@ -180,8 +176,7 @@ class FollowerBase(FolderBase):
         await asyncio.to_thread(self._copy.keep_rules, state.rules)
         if state.sums is None:
             raise Behind(state.fault)
-        lost = {facts.path: facts for facts in state.lost}
-        self._lost = self._lost | lost  # ahead of their removal, and until their return
+        self._miss(state.lost)  # ahead of their removal, and until their return
         if not self.followed or self._keeper.fault:
             await self.refresh()  # another process may have filled the folder
         stock = await asyncio.to_thread(self._inventory.stock, super().trusted())
@@ -196,7 +191,8 @@ class FollowerBase(FolderBase):
         if faults:
             raise Behind(faults[0])
         super().trusted()
-        self._lost = lost
+        if back := self._missed.slots.keys() - {facts.path for facts in state.lost}:
+            self._missed = self._missed.changed([], back)
         self._matched = max(told, self._matched) if sealed else told
         await asyncio.to_thread(self._copy.confirm, state.leader, self._matched, first=sealed is None)
         self.followed = state.leader

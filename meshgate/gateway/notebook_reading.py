@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from msgspec.structs import replace
 
 from meshgate import metrics
-from meshgate.bases.failure import Failure
+from meshgate.bases.failure import CAUSES, Failure
 from meshgate.bases.writable import WritableBase
 from meshgate.gateway import notebook_arguments as arguments
 from meshgate.gateway.asking import view_of
@@ -26,7 +26,7 @@ from meshgate.hub.notes import BadNote
 from meshgate.policy.facts import fold
 from meshgate.policy.view import Filter, Selector, View
 from meshgate.ranking.analysis import query_terms
-from meshgate.ranking.findings import MAX_TERMS, Hit, Query
+from meshgate.ranking.findings import LOST, MAX_TERMS, Hit, Query
 from meshgate.ranking.merge import Source, merge
 
 TOP_TAGS = 10
@@ -68,12 +68,13 @@ def id_of(path: str) -> str:
 
 
 async def notebooks(node: Node, caller: Caller, given: arguments.Notebooks, federated: bool) -> Result:
-    found = [await asyncio.to_thread(_summary, node, shelf) for shelf in shelves(node, caller)]
+    shared = shelves(node, caller)
+    found = [await asyncio.to_thread(_summary, node, shelf) for shelf in shared]
     for one in found:
         one["types"] = [kind["name"] for kind in one["types"]]
     lines = [f"{count(len(found), 'notebook')}. notebook_describe gives one's types and fields."]
     lines += [f"- {_heading(one)}; types: {line(', '.join(one['types'])) or 'none'}" for one in found]
-    return result("\n".join(lines), {"notebooks": found, "count": len(found)})
+    return _answer(lines, {"notebooks": found, "count": len(found)}, await _lacking(shared, []))
 
 
 async def describe(node: Node, caller: Caller, given: arguments.OfNotebook, federated: bool) -> Result:
@@ -98,7 +99,7 @@ async def describe(node: Node, caller: Caller, given: arguments.OfNotebook, fede
     lines.append(f"Top tags: {line(', '.join(f'{tag} ({number})' for tag, number in top)) or 'none'}")
     if caller.inside and shelf.notebook.problem:
         lines.append(f"It takes no writes until its owner mends {line(shelf.notebook.problem)}")
-    return result("\n".join(lines), about)
+    return _answer(lines, about, await _lacking([shelf], []))
 
 
 async def list_notes(node: Node, caller: Caller, given: arguments.List, federated: bool) -> Result:
@@ -107,7 +108,8 @@ async def list_notes(node: Node, caller: Caller, given: arguments.List, federate
     except ValueError:
         raise Refused("invalid", "`cursor` is not one that notebook_list gave.") from None
     query, found = filter_of(Query.of("", (), 1, given.tags, given.status)), list[tuple[str, Hit]]()
-    for shelf in shelves(node, caller, given.notebook):
+    listed = shelves(node, caller, given.notebook)
+    for shelf in listed:
         if shelf.name >= start and len(found) <= given.limit:
             after, room = path if shelf.name == start else "", given.limit + 1 - len(found)
             hits = await asyncio.to_thread(shelf.page, after, room, query, _of_types(shelf.view, given.types))
@@ -119,7 +121,8 @@ async def list_notes(node: Node, caller: Caller, given: arguments.List, federate
         lines.append(f"More: {call_text('notebook_list', **given.model_dump() | {'cursor': cursor})}")
     caller.trail.notes += [(name, [hit.path]) for name, hit in shown]
     items = [_item(*one) for one in shown]
-    return result("\n".join(lines), {"items": items, "count": len(items), "next_cursor": cursor})
+    about = {"items": items, "count": len(items), "next_cursor": cursor}
+    return _answer(lines, about, await _lacking(listed, given.types))
 
 
 async def search(node: Node, caller: Caller, given: arguments.Search, federated: bool) -> Result:
@@ -141,8 +144,9 @@ async def search(node: Node, caller: Caller, given: arguments.Search, federated:
         lines.append(f"{_item_text(name, hit)}\n  > {line(hit.snippet)}")
         caller.trail.notes.append((name, [hit.path]))
     grouped = [{"notebook": name, "results": results} for name, results in groups.items()]
-    return result(
-        "\n".join(lines), {"query": given.query, "count": len(found), "limit": given.limit, "groups": grouped}
+    about = {"query": given.query, "count": len(found), "limit": given.limit, "groups": grouped}
+    return _answer(
+        lines, about, [shelf.name for shelf, one in zip(searched, sources, strict=True) if one.findings.short]
     )
 
 
@@ -183,6 +187,16 @@ def presented_text(about: Result) -> str:
     head = f"{line(about['title'])} ({quoted(about['id'])}){' [stale]' * about['stale']}"
     etag = f"\netag: {about['etag']}" if about["etag"] else ""
     return f"{head}{etag}\nFrontmatter: {quoted(about['frontmatter'])}\n{about['body']}"
+
+
+async def _lacking(found: list[Shelf], types: list[str]) -> list[str]:
+    return await asyncio.to_thread(lambda: [one.name for one in found if one.lacks(_of_types(one.view, types))])
+
+
+def _answer(lines: list[str], about: Result, lacking: list[str]) -> Result:
+    """Says first which notebooks have lost notes, so that a short answer is not taken for the whole."""
+    warnings = [f"This answer is partial. {name}: {CAUSES[LOST][1]}." for name in lacking]
+    return result("\n".join([*warnings, *lines]), about | {"partial": bool(lacking)})
 
 
 def _of_types(view: View, types: list[str]) -> View:

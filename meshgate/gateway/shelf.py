@@ -12,10 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from msgspec import msgpack
 
+from meshgate.bases.failure import Failure
 from meshgate.bases.writable import WritableBase
 from meshgate.hub.history.disk import BadPath, note_path
 from meshgate.hub.index.entries import Entry, Shown, is_stale
-from meshgate.hub.index.files import UNSETTLED, Listing, read_file
+from meshgate.hub.index.files import UNSETTLED, Listing, path_of, read_file
 from meshgate.hub.index.postings import Mask
 from meshgate.hub.index.snapshot import Sight, Snapshot
 from meshgate.hub.links import own_name
@@ -90,8 +91,11 @@ class Shelf:
             return self.stored(note_path(path), self._disk.read(path))
         except BadPath:
             return None
-        except OSError:
-            if self.may_see_unread(path):
+        except OSError as error:
+            # A refusal may be of a folder, which must not be told from a missing one by those who see nothing in it.
+            if self._sees(path, self.snapshot) or (
+                self.may_see_unread(path) and not isinstance(error, PermissionError)
+            ):
                 raise
             return None
 
@@ -118,9 +122,17 @@ class Shelf:
         return self.view.admits(Facts.of(path, None))
 
     def find(self, given: str) -> Stored | None:
-        """By id, or by path."""
-        path = given.strip().lstrip("/")
-        return self.read(f"{path}.md") or self.read(path)
+        """By id, or by path. Raises Failure for a note that the view would admit, and that cannot be read."""
+        name = path_of(given.strip().lstrip("/"))
+        for path in (f"{name}.md", name):
+            if stored := self.read(path):
+                return stored
+            if any(self._sees(path, some) for some in self.base.unread(self.snapshot)):
+                raise Failure("broken", f"{path!r} cannot be read")
+        return None
+
+    def lacks(self, view: View) -> bool:
+        return self.base.lacks(self.snapshot, view)
 
     def exists(self, path: str) -> bool:
         slot = self.snapshot.slots.get(path)
@@ -172,6 +184,9 @@ class Shelf:
         likely = (other for other in self.snapshot.naming(name_of(path)) if mask[self.snapshot.slots[other]])
         sure = (other for other in likely if (stored := self.read(other)) and path in self.outgoing(stored.note))
         return list(islice(sure, MAX_LINKS))
+
+    def _sees(self, path: str, snapshot: Snapshot) -> bool:
+        return bool((entry := snapshot.entry(path)) and self.view.admits(entry.facts))
 
     @cached_property
     def _sight(self) -> Sight:

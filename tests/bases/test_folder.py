@@ -404,3 +404,15 @@ async def test_a_heavy_filter_is_judged_off_the_event_loop(vault, monkeypatch, j
     else:
         assert "walrus" in (await base.read(Ask(path="0", format="markdown"), view)).text
     assert {thread is threading.current_thread() for thread in threads} == {on_loop}
+
+
+async def test_the_verdict_on_one_lost_note_is_not_taken_for_the_next(vault, monkeypatch):
+    base = await vault.open({"a.md": "walrus", "hr/pay.md": "walrus"})
+    for path, answer in (("a.md", "broken"), ("hr/pay.md", "no_note")):
+        with monkeypatch.context() as patched:
+            patched.setattr(workers, "outcome_of", lambda *_: errno.EACCES)
+            vault.write({path: "edited"})
+            await base.refresh([path])
+            short = (await base.search(Query("walrus", ("walrus",), 20), GUEST)).short
+            assert (await read(base, path=path), bool(short)) == (answer, answer == "broken")
+        await base.refresh()

@@ -13,7 +13,6 @@ from meshgate.config.load import load
 from meshgate.config.problems import ConfigError
 from meshgate.config.state import INDEX
 from meshgate.hub.following.inventory import PARCEL_FILES
-from tests import nodes
 from tests.nodes import Mesh, eventually, hits, request_body, statuses, text
 
 REPLICA, WRITER, LOCAL = (secrets.token_hex(16) for _ in range(3))
@@ -307,10 +306,8 @@ def test_a_slip_in_the_config_is_refused(mesh, slip, said):
         load(follower.folder)
 
 
-def test_notes_that_the_leader_may_no_longer_read_are_missed_on_both(mesh, monkeypatch):
-    if os.geteuid() == 0:  # who could read them all the same
-        bound = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
-        monkeypatch.setattr(nodes, "COMMAND", [*bound, *nodes.COMMAND])
+@pytest.mark.usefixtures("bound_by_permissions")
+def test_notes_that_the_leader_may_no_longer_read_are_missed_on_both(mesh):
     both = leader, _ = hub(mesh)
     for node in both:
         node.policy("closed", "kb", deny=[{"to": ["agent:writer"], "paths": ["team"]}])
@@ -324,6 +321,10 @@ def test_notes_that_the_leader_may_no_longer_read_are_missed_on_both(mesh, monke
     (leader.folder / "kb/team").chmod(0)
     expect(lambda: seen(leader.token), [(["kb:open.md"], "error")] * 2)
     assert seen(WRITER) == [(["kb:open.md"], "ok")] * 2
-    assert all("may well exist" in text(node.call("note_html", path="team/pay.md")) for node in both)
+    for node in both:
+        assert all("may well exist" in text(node.call("note_html", path=path)) for path in ("team/pay.md", "pay"))
+        assert text(node.call("notebook_read", notebook="kb", id="/team/pay")).startswith("unavailable")
+        lists = [node.call("notebook_list", token)["structuredContent"] for token in (leader.token, WRITER)]
+        assert [one["partial"] for one in lists] == [True, False]
     (leader.folder / "kb/team").chmod(0o700)
     expect(lambda: seen(leader.token), [(["kb:open.md", "kb:team/pay.md"], "ok")] * 2)

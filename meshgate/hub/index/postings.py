@@ -43,6 +43,10 @@ class Segment(NamedTuple):
         kept, renumbered = alive[self.slots], alive.cumsum(dtype=np.int32) - 1
         return self._sorted(self._each_key()[kept], renumbered[self.slots[kept]], self.counts[kept])
 
+    def held_by(self, wanted: Mask) -> tuple[Keys, Slots]:
+        kept = wanted[self.slots]
+        return self._each_key()[kept], self.slots[kept]
+
     def _each_key(self) -> Keys:
         return self.keys.repeat(np.diff(self.starts))
 

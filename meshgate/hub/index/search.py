@@ -13,7 +13,7 @@ from meshgate.hub.index.snapshot import Sight, Snapshot
 from meshgate.policy.view import View
 from meshgate.ranking.analysis import count_terms, is_stop, spellings
 from meshgate.ranking.bm25 import Scores, damping, rarity, saturation
-from meshgate.ranking.findings import COUNT, LOST, Findings, Hit, Query
+from meshgate.ranking.findings import COUNT, Findings, Hit, Query
 
 TELLING_TERMS = 20
 _TERMS_WEIGHED = 400  # of a note's most frequent
@@ -31,9 +31,8 @@ def search(snapshot: Snapshot, query: Query, view: View) -> Findings:
     keys = _keys(query.terms)
     terms, slots, counts = _visible_postings(snapshot, sight, keys)
     frequencies = np.bincount(terms, minlength=len(keys))
-    short = LOST * snapshot.lacks(view)
     if not len(slots):
-        return Findings(sight.notes, sight.length, frequencies.tolist(), [], b"", short=short)
+        return Findings(sight.notes, sight.length, frequencies.tolist(), [], b"")
 
     weights = rarity(sight.notes, frequencies)
     shares = saturation(counts, damping(snapshot.lengths[slots], sight.length / sight.notes))
@@ -48,7 +47,7 @@ def search(snapshot: Snapshot, query: Query, view: View) -> Findings:
     matrix[rows[slots[chosen]] - 1, terms[chosen]] = counts[chosen]
     matrix[:, -1] = snapshot.lengths[best]
     hits = _hits([snapshot.entries[slot] for slot in best], keys, weights) if best else []
-    return Findings(sight.notes, sight.length, frequencies.tolist(), hits, matrix.tobytes(), short=short)
+    return Findings(sight.notes, sight.length, frequencies.tolist(), hits, matrix.tobytes())
 
 
 def telling_words(snapshot: Snapshot, view: View, text: str) -> dict[str, str]:

@@ -63,14 +63,26 @@ class Snapshot:
     _sights: Recent[Hashable, "Sight"] = field(default_factory=lambda: Recent(64))
     _turns: Recent[Hashable, threading.Lock] = field(default_factory=lambda: Recent(64))
     lost: "Snapshot | None" = None  # notes as they were last known, whose files the system no longer gives
+    unfit: "Snapshot | None" = None  # stand-ins for the other notes that are left out, whose frontmatter is not known
 
     def entry(self, path: str) -> Entry | None:
         slot = self.slots.get(path)
         return None if slot is None else self.entries[slot]
 
-    def lacks(self, view: View) -> bool:
-        """Whether the view has lost a note."""
-        return bool(self.lost and self.lost.sight(view).notes)
+    @property
+    def unread(self) -> "list[Snapshot]":
+        return [some for some in (self.lost, self.unfit) if some]
+
+    def signs(self, paths: Iterable[str]) -> dict[str, list[int]]:
+        """The keys of these notes' names and mentions. It walks all of the postings."""
+        found: dict[str, list[int]] = {path: [] for path in paths}
+        wanted = np.zeros(len(self.entries), bool)
+        wanted[[self.slots[path] for path in found]] = True
+        for segment in self.segments if found else ():
+            keys, slots = segment.held_by(wanted)
+            for key, slot in zip(keys[keys % 2 == 0].tolist(), slots[keys % 2 == 0].tolist(), strict=True):
+                found[self.entries[slot].path].append(key)
+        return found
 
     def naming(self, name: str) -> list[str]:
         """The notes, hidden ones too, that may link to a note of this name or use a file with this mark."""

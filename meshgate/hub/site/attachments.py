@@ -5,12 +5,13 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from meshgate.hub.index.unread import salvaged_marks
 from meshgate.hub.media import file_marks
 from meshgate.hub.notebooks.linking import name_of, typed_targets
 from meshgate.hub.site.library import Library, media_type
 from meshgate.hub.site.reader import Opened, Reader
 from meshgate.hub.site.tree import folders_of
-from meshgate.policy.facts import fold
+from meshgate.policy.facts import Facts, fold
 from meshgate.policy.view import View
 
 _EVERYTHING = View()
@@ -25,7 +26,12 @@ def attached(reader: Reader, user: Opened, target: str) -> str | None:
 def granted(reader: Reader, user: Opened, target: str) -> str | None:
     """As `attached`, for a target that is known to be among the note's `Uses`."""
     path = attached_at(reader.library, target, user.note.path)
-    return path if path and _is_shared(reader, user, path) and not _is_withheld(reader, path) else None
+    return path if path and is_allowed(reader, user.facts, path) else None
+
+
+def is_allowed(reader: Reader, user: Facts, path: str) -> bool:
+    """Whether the visitor may have a file, given that this note uses it."""
+    return _is_shared(reader, user, path) and not _is_withheld(reader, path)
 
 
 def attached_at(library: Library, target: str, note: str) -> str | None:
@@ -38,25 +44,30 @@ def is_served(reader: Reader, path: str) -> bool:
     if path not in reader.library.files().on_disk or _is_withheld(reader, path):
         return False
     users = filter(None, map(reader.open, _likely_users(reader, path)))
-    return any(_is_shared(reader, user, path) and _shows(reader, user, path) for user in users)
+    return any(_is_shared(reader, user.facts, path) and _shows(reader, user, path) for user in users)
 
 
 def _shows(reader: Reader, user: Opened, path: str) -> bool:
     return any(attached_at(reader.library, target, user.note.path) == path for target in reader.uses(user).linked)
 
 
-def _is_shared(reader: Reader, user: Opened, path: str) -> bool:
+def _is_shared(reader: Reader, user: Facts, path: str) -> bool:
     """The rules judge the file as they would the note that uses it, if that stood at the file's path."""
-    return reader.view.admits(replace(user.facts, path=path))
+    return reader.view.admits(replace(user, path=path))
 
 
 def _is_withheld(reader: Reader, path: str) -> bool:
     """Whether it belongs to hidden notes. A rule that spells out its whole path settles that it does not."""
     if any(path in rule.paths for rule in reader.view.own.share):
         return False
-    everything = reader.library.tree(reader.snapshot, _EVERYTHING)
-    home = next((folder for folder in reversed(folders_of(path)) if everything.holds(folder)), "")
-    if not reader.tree.holds(home):
+    unread = list(reader.among(reader.snapshot.unread))  # a note keeps its files while it cannot be read
+    everything = [one.library.tree(one.snapshot, _EVERYTHING) for one in (reader, *unread)]
+    home = next((folder for folder in reversed(folders_of(path)) if any(one.holds(folder) for one in everything)), "")
+    if not any(one.tree.holds(home) for one in (reader, *unread)):
+        return True
+    if any(
+        one.library.users(one.snapshot, one.view, mark)[1] for one in unread for mark in salvaged_marks(name_of(path))
+    ):
         return True
     return any(_may_use(reader, other, path) for other in _likely_users(reader, path, hidden=True))
 

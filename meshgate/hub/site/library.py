@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,11 @@ class Library:
         self._slugs: Recent[View, tuple[Sight, Slugs]] = Recent(16)
         self._files = Files({}, Links(()), 0)
         self._files_lock = threading.Lock()
+
+    @cached_property
+    def spare(self) -> "Library":
+        """For a second snapshot of the same moment, which would otherwise push out what is kept of the first."""
+        return Library(self.folder)
 
     def tree(self, snapshot: Snapshot, view: View) -> Tree:
         sight, known = snapshot.sight(view), self._trees.get(view)

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 
 from meshgate.config.urls import page_url
 from meshgate.hub.index.entries import Entry, is_stale
-from meshgate.hub.index.files import is_shortage, read_file
+from meshgate.hub.index.files import is_gone, is_shortage, read_file
 from meshgate.hub.index.snapshot import Snapshot
 from meshgate.hub.markup import mask_code, split_comments
 from meshgate.hub.notebooks.linking import name_of, typed_targets
@@ -60,12 +60,19 @@ class Reader:
         """`root` is the path of the base's pages, with no slash at its end."""
         self.library, self.snapshot, self.view, self.root = library, snapshot, view, root
         self.disclosed: list[str] = []  # the notes and files whose content was shown, for the audit log
+        self.failed: set[str] = set()  # indexed notes, hidden ones too, whose files could not be read
         self._opened: dict[str, Opened | None] = {}
         self._uses: dict[str, Uses] = {}
 
     @cached_property
     def tree(self) -> Tree:
         return self.library.tree(self.snapshot, self.view)
+
+    def among(self, snapshots: Iterable[Snapshot]) -> "Iterator[Reader]":
+        """The same visitor, among notes that the index leaves out. None of those is to be opened."""
+        library = self.library
+        for snapshot in snapshots:
+            yield Reader(library := library.spare, snapshot, self.view, self.root)
 
     def url(self, path: str) -> str:
         return page_url(self.root, path)
@@ -84,6 +91,8 @@ class Reader:
             except (OSError, BadNote) as error:
                 if is_shortage(error):
                     raise
+                if not is_gone(error):
+                    self.failed.add(path)
                 self._opened[path] = None
         return self._opened.get(path)
 

@@ -57,7 +57,10 @@ class Look:
 
     def _match(self, drafts: dict[str, Draft]) -> None:
         """Gives each note its post: the one from before it was moved, or a new one."""
-        orphans = {post.source: post for path, post in self._posts.items() if not self._shelf.snapshot.entry(path)}
+        there = [self._shelf.snapshot, *self._shelf.snapshot.unread]
+        orphans = {
+            post.source: post for path, post in self._posts.items() if not any(some.entry(path) for some in there)
+        }
         for path, draft in drafts.items():
             source = digest(draft.note.body)
             if path not in self._posts:

@@ -99,6 +99,8 @@ class Shelf:
         """What the post should show now. `channel` holds its fellows by path. Raises Unfit."""
         draft, view, is_posted = self.draft(post.path), self.view, post.state == "posted"
         if not (draft and view and self.is_public(draft)):
+            if self._may_stay(post):
+                raise Unfit("its note can no longer be read; the node's log says why")
             if is_posted:
                 return withdrawal(self.config, post)
             raise Unfit("`public` may not read it; share it with `public` in a policy, or remove its Telegram tags")
@@ -111,6 +113,13 @@ class Shelf:
             if is_posted and (isinstance(fault, Blank) or is_overdue(post.album.values(), photos)):
                 return withdrawal(self.config, post)
             raise
+
+    def _may_stay(self, post: Post) -> bool:
+        """Whether its note is lost, and the public may still have that and its photos, as they were last known."""
+        lost, view = self.snapshot.lost, self.view
+        if not (lost and view and (entry := lost.entry(post.path)) and view.admits(entry.facts)):
+            return False
+        return not (post.album and is_overdue(post.album.values(), self._gallery(view).left_to(lost, entry.facts)))
 
     def _html(self, post: Post, channel: Mapping[str, Post], draft: Draft, view: View, has_photos: bool) -> str:
         def link(target: str) -> str | None:
@@ -135,8 +144,11 @@ class Shelf:
     def _photos(self, draft: Draft, view: View) -> tuple[Photo, ...]:
         if not draft.images:
             return ()
+        return self._gallery(view).photos(draft.note, is_stale(draft.stale_at, time.time()), draft.images)
+
+    def _gallery(self, view: View) -> "Gallery":
         if view not in self.galleries:
             from meshgate.hub.telegram.photos import Gallery
 
             self.galleries[view] = Gallery(self.folder, self.snapshot, view)
-        return self.galleries[view].photos(draft.note, is_stale(draft.stale_at, time.time()), draft.images)
+        return self.galleries[view]

@@ -118,6 +118,8 @@ class Site:
                 if request.method != "POST":
                     return await asyncio.to_thread(pages.answer, visitor, base, reader, path, request.query)
                 opened = await asyncio.to_thread(note_at, reader, path)
+                if not opened:
+                    await asyncio.to_thread(pages.check_readable, base, reader, path)
                 if not opened or not (action := ACTIONS.get(request.query.get("do", ""))):
                     raise not_found()
                 return await action(Visit(visitor, base, reader, opened), request)

@@ -21,7 +21,7 @@ from meshgate.hub.site.reader import Opened, Reader
 from meshgate.hub.site.tree import name_of
 from meshgate.server.site import responses
 from meshgate.server.site.parts import BLOCKS, LAYOUTS
-from meshgate.server.site.visit import Visit, Visitor, not_found
+from meshgate.server.site.visit import Refused, Visit, Visitor, not_found
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,19 @@ def answer(
         return responses.see(reader.url(f"{path}/"))
     if path == "sitemap.xml" and (sitemap := feeds.sitemap(reader, visitor.origin, int(page))):
         return _document(sitemap)
+    check_readable(base, reader, path)
     return _by_slug(visitor, base, reader, path)
+
+
+def check_readable(base: FolderBase, reader: Reader, path: str) -> None:
+    """For an address that was just tried in vain. Raises Refused if only a fault keeps its page from the visitor."""
+    if reader.tree.links.resolve(f"/{path}", "") in reader.failed or any(
+        one.tree.links.resolve(f"/{path}", "")
+        or one.tree.holds(f"{path.rstrip('/')}/".lstrip("/"))
+        or slugged(one, path)
+        for one in reader.among(base.unread(reader.snapshot))
+    ):
+        raise Refused("This page cannot be read just now; the node's log says why.", 503)
 
 
 def _by_slug(visitor: Visitor, base: FolderBase, reader: Reader, path: str) -> web.Response:
