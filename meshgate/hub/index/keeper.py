@@ -11,12 +11,12 @@ from pathlib import Path
 
 from meshgate.hub.index import workers
 from meshgate.hub.index.entries import Record
-from meshgate.hub.index.files import Listing, cause_of, identity, is_note, is_under, path_of, within
+from meshgate.hub.index.files import Listing, cause_of, identity, path_of, within
 from meshgate.hub.index.mounts import check_mounted
 from meshgate.hub.index.snapshot import Snapshot
 from meshgate.hub.index.spill import WORTH_SPILLING, Spill
 from meshgate.hub.index.store import Store
-from meshgate.hub.index.unread import salvaged, signed
+from meshgate.hub.index.unread import lost_notes, unfit_notes
 
 log = logging.getLogger(__name__)
 
@@ -109,8 +109,11 @@ class Keeper:
                 if self.snapshot is None and (done % 50 == 0 or done == len(due)):
                     self._progress(done, len(due))
         snapshot = self._apply(snapshot, records, removed, spill) if records or removed else snapshot
-        lost = self._lost(before, snapshot, places, refused)
-        unfit = self._unfit(before.unfit or Snapshot(), [snapshot, lost or Snapshot()], places, listing, refused)
+        lost, gone = lost_notes(before, snapshot, places, refused)
+        if gone:  # the store keeps the lost ones, so that they are still missed after a restart
+            self._store.save([], gone)
+        others = [snapshot, lost or Snapshot()]
+        unfit = unfit_notes(self.folder, before.unfit or Snapshot(), others, places, listing, refused)
         if lost is not snapshot.lost or unfit is not snapshot.unfit:
             snapshot = replace(snapshot, lost=lost, unfit=unfit)
         self._report(places, problems)
@@ -138,42 +141,6 @@ class Keeper:
             self._store.save(records, [])
         return _with(snapshot, records, removed, spill)
 
-    def _lost(
-        self, before: Snapshot, after: Snapshot, places: Collection[str] | None, refused: set[str]
-    ) -> Snapshot | None:
-        """A note that has left is lost if the system refused it or its folder, and otherwise gone.
-
-        The store keeps the lost ones, so that they are still missed after a restart.
-        """
-        earlier = before.lost or Snapshot()
-        left = {path for some in (earlier, before) for path in within(places, some.slots) if path not in after.slots}
-        lost = {path for path in left if is_under(path, refused)}
-        if gone := left - lost:
-            self._store.save([], gone)
-        signs = before.signs(path for path in lost if path not in earlier.slots)
-        added = [signed(before.entries[before.slots[path]], keys) for path, keys in signs.items()]
-        return _amended(earlier, added, set(within(places, earlier.slots)) - lost)
-
-    def _unfit(
-        self,
-        earlier: Snapshot,
-        others: list[Snapshot],
-        places: Collection[str] | None,
-        listing: Listing,
-        refused: set[str],
-    ) -> Snapshot | None:
-        """The notes that are there, and that the others do not hold. Of a refused one, what was known is kept."""
-        looked_at = set(within(places, earlier.slots))
-        kept = {path for path in looked_at if is_under(path, refused)}
-        there = (*filter(is_note, listing.problems), *kept)
-        unfit = {path for path in there if not any(path in some.slots for some in others)}
-        added = []
-        for path in unfit - kept:
-            file, stamp = listing.notes.get(path, (path, None))
-            if (known := earlier.entry(path)) is None or known.stamp != stamp:
-                added.append(salvaged(self.folder, path, file))
-        return _amended(earlier, added, looked_at - unfit)
-
     def _report(self, places: Collection[str] | None, problems: dict[str, str]) -> None:
         for path, cause in problems.items():
             if self.problems.get(path) != cause:
@@ -187,11 +154,6 @@ class Keeper:
             mend = "To serve a linked folder, make it a base of its own"
             log.warning("%s: symbolic links are not followed: %r%s. %s", self._name, min(new), more, mend)
             self._links |= new
-
-
-def _amended(snapshot: Snapshot, added: list[Record], removed: Collection[str]) -> Snapshot | None:
-    now = snapshot.changed(added, removed) if added or removed else snapshot
-    return now if now.slots else None
 
 
 def _with(snapshot: Snapshot, records: list[Record], removed: list[str], spill: Spill) -> Snapshot:
