@@ -42,7 +42,7 @@ def is_given(route: Route, giver: str, taker: str, sound: set[Seal]) -> bool:
 
 def seal(route: Route, hop: int, taker: str) -> Seal:
     """Of the grant that the node at this hop made."""
-    way, grant = (*route.nodes, taker)[: hop + 2], route.grants[hop]
+    way, grant = (*route.nodes, taker)[: hop + 2], route.grants[hop - len(route.nodes)]
     return way[hop], grant.signature, _claim(route, way, grant.onward, grant.until)
 
 
