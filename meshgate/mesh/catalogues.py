@@ -22,14 +22,8 @@ from meshgate.mesh.table import Table
 def write_catalogue(
     table: Table, identity: Identity, peer: str, taker: str, until: int, before: Sequence[Route] = ()
 ) -> Catalogue:
-    """`before` holds the routes that were last written for this taker."""
-    made = {claim: signature for _, signature, claim in (grants.seal(route, route.hops, taker) for route in before)}
-
-    def sign(claim: bytes) -> bytes:
-        return made.get(claim) or identity.sign(claim)
-
     unsigned, omitted = offers(table, f"peer:{peer}", taker)
-    routes = [grants.signed(route, sign, taker, until) for route in unsigned]
+    routes = list(grants.all_signed(unsigned, identity.sign, taker, until, before))
     etag = blake2b(encode([identity.id, taker, routes, omitted], order="deterministic"), digest_size=12).hexdigest()
     return Catalogue(etag, identity.id, routes=routes, omitted=omitted)
 

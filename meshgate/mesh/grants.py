@@ -1,7 +1,7 @@
 """The origin and each relay sign whom they offer a route to, so that no peer can announce one it was not given."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from msgspec.json import encode
@@ -26,6 +26,16 @@ def signed(route: Route, sign: Callable[[bytes], bytes], taker: str, until: int)
     return replace(route, grants=(*route.grants, grant))
 
 
+def all_signed(
+    routes: Iterable[Route], sign: Callable[[bytes], bytes], taker: str, until: int, before: Iterable[Route]
+) -> Iterator[Route]:
+    """Reuses the grants of the routes that were signed for this taker `before`."""
+    made = {_lasting(route): route.grants[-1] for route in before if route.grants[-1].until == until}
+    for route in routes:
+        grant = made.get(_lasting(route))
+        yield replace(route, grants=(*route.grants, grant)) if grant else signed(route, sign, taker, until)
+
+
 def is_given(route: Route, giver: str, taker: str, sound: set[Seal]) -> bool:
     """Whether an unbroken chain of grants leads from the origin, through `giver`, to `taker`.
 
@@ -42,7 +52,7 @@ def is_given(route: Route, giver: str, taker: str, sound: set[Seal]) -> bool:
 
 def seal(route: Route, hop: int, taker: str) -> Seal:
     """Of the grant that the node at this hop made."""
-    way, grant = (*route.nodes, taker)[: hop + 2], route.grants[hop - len(route.nodes)]
+    way, grant = (*route.nodes, taker)[: hop + 2], route.grants[hop]
     return way[hop], grant.signature, _claim(route, way, grant.onward, grant.until)
 
 
@@ -53,6 +63,11 @@ def lapsed(route: Route, now: float) -> bool:
 def proof_of_identity(key: Key, taker: str) -> bytes:
     """What a node signs to show that it, and not one who copied its catalogue, holds this pair's key."""
     return encode(["meshgate peer", hmac.digest(key.secret, b"proof", "sha256"), taker])
+
+
+def _lasting(route: Route) -> Route:
+    """Without what often changes, and no claim covers."""
+    return replace(route, down="", grants=())
 
 
 def _only_narrows(route: Route) -> bool:
