@@ -17,7 +17,7 @@ from meshgate.mesh.routes import own_route
 from meshgate.server.scale.joining import join
 from meshgate.server.scale.recollection import _Shelf, seed
 from tests.nodes import eventually, free_port, hits, statuses
-from tests.scale.farm import Store, replica_of
+from tests.scale.farm import replica_of
 
 pytestmark = pytest.mark.scale
 
@@ -25,11 +25,9 @@ POLICY = "policies/agent-scout.yaml"
 
 
 @pytest.fixture
-def store(tmp_path, monkeypatch):
+def store(store, monkeypatch):
     monkeypatch.setenv("MESHGATE_MASTER_KEY", secrets.token_hex(32))
-    running = Store(tmp_path)
-    yield running
-    running.kill()
+    return store
 
 
 def start(*nodes):

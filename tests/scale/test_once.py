@@ -18,16 +18,9 @@ from tests.automation.test_restarts import make_due, yearly
 from tests.bases.mcp.test_mcp_base import is_running, notebooks
 from tests.nodes import eventually, hits, text
 from tests.replicas.test_following import DRAFT, hub
-from tests.scale.farm import Store, replica_of
+from tests.scale.farm import replica_of
 
 pytestmark = pytest.mark.scale
-
-
-@pytest.fixture
-def store(tmp_path):
-    running = Store(tmp_path)
-    yield running
-    running.kill()
 
 
 async def test_a_task_that_asks_the_store_ends_whenever_it_is_cancelled(store, tmp_path):

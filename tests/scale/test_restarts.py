@@ -12,17 +12,10 @@ import pytest
 from meshgate.config.state import INDEX
 from tests.nodes import eventually, free_port, hits, text
 from tests.replicas.calling import calling
-from tests.scale.farm import Store, nginx, replica_of
+from tests.scale.farm import nginx, replica_of
 from tests.scale.test_replicas import workers
 
 pytestmark = pytest.mark.scale
-
-
-@pytest.fixture
-def store(tmp_path):
-    store = Store(tmp_path)
-    yield store
-    store.kill()
 
 
 def finds(node, kb_id):
